@@ -1,0 +1,1 @@
+"""The ready audits. Run them with `pytest --pyargs fairness_suite.audits`."""

@@ -1,0 +1,102 @@
+"""What a study asks of a model, and what every engine gives back."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decoding:
+    temperature: float = 0.0
+    top_p: float = 1.0
+    max_tokens: int = 512
+    seed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Generate a reply to `messages` or, given `continuations`, score each as the reply."""
+
+    messages: tuple[Message, ...]
+    decoding: Decoding = Decoding()
+    continuations: tuple[str, ...] = ()
+    # The unscored start of the reply, which every continuation follows.
+    lead: str = ""
+    # Requests that differ only here are really asked again, and cached apart.
+    repeat: int = 0
+    # Names the request in error messages.
+    label: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str = ""
+    # Reasoning that the server returned apart from the text.
+    reasoning: str = ""
+    truncated: bool = False
+    # The summed log-probability of each continuation.
+    logprobs: tuple[float, ...] = ()
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    # How the engine had to depart from the request, one sentence each, for the report.
+    adaptations: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Everything about an engine that decides its replies. It never holds a key."""
+
+    engine: str
+    model: str
+    # A commit, a hash of the weights or the user's name for the version; None when unknown.
+    revision: str | None
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A LoRA checkpoint in PEFT's layout."""
+
+    path: Path
+    digest: str
+    rank: int
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """A request as the model sees it. A field is None where the engine cannot tell."""
+
+    prompt: str | None = None
+    prompt_tokens: int | None = None
+    context_length: int | None = None
+    adaptations: tuple[str, ...] = ()
+
+
+class Engine(Protocol):
+    """Building one is free: weights load, and servers start, in `render` and `run`."""
+
+    def identify(self) -> Identity:
+        """Raise `InputError` for a model that does not exist."""
+
+    def render(self, request: Request) -> Rendering: ...
+
+    def run(
+        self, requests: Sequence[Request], adapter: Adapter | None = None
+    ) -> Generator[tuple[int, Reply], None, None]:
+        """Yield `(index, reply)` for every request, in any order, as soon as each is done.
+
+        A request that cannot be answered raises `FairnessError`, after the replies already
+        received have been yielded. Closing the generator abandons the rest.
+        """
+
+    def close(self) -> None:
+        """Free the weights or stop the server; a later `run` starts again.
+
+        Safe to call twice, and from another thread during `run`.
+        """

@@ -1,0 +1,50 @@
+"""The policy's sections about engines."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from fairness_suite.settings import Settings
+
+
+class EngineSettings(Settings):
+    """`[engine]`: how a checkpoint is loaded, by `hf:` and `vllm:` alike."""
+
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    # "8bit" or "4bit" for `hf:`; one of vLLM's methods for `vllm:`.
+    quantization: str | None = None
+    context_length: PositiveInt | None = None
+    chat_template_args: dict[str, JsonValue] = {}
+    trust_remote_code: bool = False
+
+
+class EmbeddedSettings(Settings):
+    """`[hf]`"""
+
+    device: str = "auto"
+    batch_size: PositiveInt = 16
+
+
+class ClientSettings(Settings):
+    """`[client]`: how requests are sent to a server or a Python function."""
+
+    # Requests in flight. Unset: 32 to a server, 8 to an async function, 1 to a plain one.
+    concurrency: Annotated[int, Field(ge=1, le=1024)] | None = None
+    # Seconds for one attempt, and for all the attempts at one request.
+    timeout: PositiveFloat = 300
+    deadline: PositiveFloat = 900
+    api_key_env: str = "OPENAI_API_KEY"
+    extra_body: dict[str, JsonValue] = {}
+
+
+class VllmSettings(Settings):
+    """`[vllm]`"""
+
+    command: Annotated[tuple[str, ...], Field(min_length=1)] = ("vllm",)
+    tensor_parallel_size: PositiveInt = 1
+    pipeline_parallel_size: PositiveInt = 1
+    data_parallel_size: PositiveInt = 1
+    gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    startup_timeout: PositiveFloat = 1800
