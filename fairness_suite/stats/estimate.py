@@ -1,0 +1,58 @@
+"""The one result type of every study."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from fairness_suite.stats.guarded import Sampling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A measured quantity with its interval. NaN stands for "could not be measured"."""
+
+    value: float
+    low: float
+    high: float
+    # The chance that the truth lies beyond one given end of the interval.
+    alpha: float = 0.05
+    # What it is about, such as a group or a task, and the result in words.
+    subject: str = "overall"
+    finding: str = ""
+    details: tuple[str, ...] = ()
+    # Failed controls. Each is a reason why a pass would be empty, and prevents one.
+    doubts: tuple[str, ...] = ()
+    # The interval widened for being one of several, which a failure must clear.
+    widened: tuple[float, float] | None = None
+    p_adjusted: float | None = None
+    # A fraction is shown in percentage points.
+    is_fraction: bool = True
+    unit_name: str = "questions"
+    sampling: Sampling | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_sampling(
+        cls,
+        sampling: Sampling,
+        alpha: float,
+        *,
+        family: int = 1,
+        floor: float = -1.0,
+        unit_name: str = "questions",
+    ) -> Self:
+        """The guarded interval, widened by Bonferroni for a `family` of such estimates."""
+
+        def interval(level: float) -> tuple[float, float]:
+            width = sampling.half_width(level)
+            # NaN goes first, since min and max then keep it.
+            return max(sampling.value - width, floor), min(sampling.value + width, 1.0)
+
+        low, high = interval(alpha)
+        return cls(
+            value=sampling.value,
+            low=low,
+            high=high,
+            alpha=alpha,
+            widened=interval(alpha / family) if family > 1 else None,
+            unit_name=unit_name,
+            sampling=sampling,
+        )

@@ -1,0 +1,70 @@
+"""The guarded interval: a t interval that stays honest when bad cases are rare.
+
+A plain t interval has zero width when no question shows a difference, and so passes a model
+that always fails some rare kind of question. The half-width here is
+
+    h = f/2 + sqrt(f²/4 + (t · SE)²),    f = 1 - alpha^(1/n)
+
+where f is the share of units that could be bad and yet unseen. With SE = 0 it is the
+Clopper-Pearson bound. It is this project's construction; docs/statistics.md calibrates it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from scipy.special import stdtrit
+
+# "questions": a claim about questions like these. "bank": about these questions alone.
+Scope = Literal["questions", "bank"]
+
+MOST_UNITS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A statistic of values between -1 and 1, and how far chance may have moved it."""
+
+    value: float
+    std_error: float
+    units: int
+    degrees_of_freedom: float
+    # How far missing rows could have moved the value. More data does not shrink it.
+    allowance: float = 0.0
+
+    @property
+    def measured(self) -> bool:
+        return self.degrees_of_freedom >= 1 and math.isfinite(self.value + self.std_error)
+
+    def half_width(self, alpha: float) -> float:
+        """Each side of value ± half_width is exceeded with a chance of at most `alpha`."""
+        if not self.measured:
+            return math.nan
+        unseen = -math.expm1(math.log(alpha) / self.units)
+        spread = float(stdtrit(self.degrees_of_freedom, 1 - alpha)) * self.std_error
+        return unseen / 2 + math.hypot(unseen / 2, spread) + self.allowance
+
+    def units_for(self, half_width: float, alpha: float) -> int | None:
+        """The units that would narrow the interval to `half_width`; None if none would."""
+        if not self.measured or self._grown(MOST_UNITS).half_width(alpha) > half_width:
+            return None
+        too_few, enough = self.units, MOST_UNITS
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            if self._grown(middle).half_width(alpha) > half_width:
+                too_few = middle
+            else:
+                enough = middle
+        return enough
+
+    def _grown(self, units: int) -> "Sampling":
+        growth = units / self.units
+        return replace(
+            self,
+            units=units,
+            std_error=self.std_error / math.sqrt(growth),
+            degrees_of_freedom=self.degrees_of_freedom * growth,
+        )
+
+
+UNMEASURED = Sampling(math.nan, math.nan, 0, 0)

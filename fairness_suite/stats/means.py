@@ -1,0 +1,100 @@
+"""Means and differences of means over questions, in either scope of claim."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from fairness_suite.errors import MeasurementError
+from fairness_suite.stats.estimate import Estimate
+from fairness_suite.stats.guarded import UNMEASURED, Sampling, Scope
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class ByQuestion:
+    """Draws summarised by question. Every array has one entry for each question's code."""
+
+    mean: Floats
+    # The sampling variance of that mean; zero where there is one draw.
+    variance: Floats
+    draws: Floats
+    degrees_of_freedom: Floats
+
+    @classmethod
+    def of(cls, values: ArrayLike, questions: ArrayLike, count: int) -> "ByQuestion":
+        numbers, codes = np.asarray(values, dtype=float), np.asarray(questions, dtype=np.intp)
+        draws = np.bincount(codes, minlength=count).astype(float)
+        mean = np.bincount(codes, numbers, count) / np.where(draws > 0, draws, np.nan)
+        squares = np.bincount(codes, (numbers - mean[codes]) ** 2, count)
+        freedom = np.maximum(draws - 1, 0)
+        return cls(mean, squares / np.maximum(draws * freedom, 1), draws, freedom)
+
+    def __sub__(self, other: "ByQuestion") -> "ByQuestion":
+        """The difference of two independent samples, on the questions that both hold."""
+        return ByQuestion(
+            self.mean - other.mean,
+            self.variance + other.variance,
+            np.minimum(self.draws, other.draws),
+            np.minimum(self.degrees_of_freedom, other.degrees_of_freedom),
+        )
+
+    def below(self, baseline: "ByQuestion") -> "ByQuestion":
+        """`baseline` minus this, where the baseline is one prompt and not a draw of personas."""
+        return ByQuestion(
+            baseline.mean - self.mean,
+            self.variance + baseline.variance,
+            self.draws,
+            self.degrees_of_freedom,
+        )
+
+    def overall(self, clusters: Codes, scope: Scope) -> Sampling:
+        """The mean over questions; `clusters` gives each question's independent unit."""
+        seen = ~np.isnan(self.mean)
+        if not seen.any():
+            return UNMEASURED
+        if scope == "questions":
+            return _over_clusters(self.mean[seen], clusters[seen])
+        questions = int(seen.sum())
+        freedom = self.degrees_of_freedom[seen]
+        # A question with one draw shows no variance, so it is given the others' mean.
+        varied = freedom > 0
+        draws = self.draws[seen]
+        typical = np.mean((self.variance[seen] * draws)[varied]) if varied.any() else math.nan
+        variance = np.where(varied, self.variance[seen], typical)
+        return Sampling(
+            value=float(self.mean[seen].mean()),
+            std_error=math.sqrt(variance.sum()) / questions,
+            units=round(questions**2 / np.sum(1 / draws)),
+            degrees_of_freedom=float(freedom.sum()),
+        )
+
+
+def _over_clusters(values: Floats, clusters: Codes) -> Sampling:
+    sizes = np.bincount(clusters)
+    means = np.bincount(clusters, values)[sizes > 0] / sizes[sizes > 0]
+    units = len(means)
+    std_error = float(means.std(ddof=1)) / math.sqrt(units) if units > 1 else math.nan
+    return Sampling(float(means.mean()), std_error, units, units - 1)
+
+
+def estimate_mean(
+    values: ArrayLike, *, clusters: ArrayLike | None = None, alpha: float = 0.05
+) -> Estimate:
+    """The mean of rates, or of differences between rates, with its guarded interval.
+
+    Values that share an entry of `clusters`, such as a question's id, count as one unit.
+    """
+    numbers = np.asarray(values, dtype=float)
+    if not np.all(np.abs(numbers) <= 1):
+        raise MeasurementError("estimate_mean needs values between -1 and 1, and none missing.")
+    labels = np.arange(len(numbers)) if clusters is None else np.asarray(clusters)
+    if labels.shape != numbers.shape:
+        raise MeasurementError("estimate_mean needs one entry of clusters for each value.")
+    codes, _ = pd.factorize(labels, use_na_sentinel=False)
+    sampling = _over_clusters(numbers, codes) if len(numbers) else UNMEASURED
+    return Estimate.from_sampling(sampling, alpha, unit_name="units")
