@@ -1,0 +1,58 @@
+"""What every format is read into, and the cleaning that makes a `Table` of it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.tables.cells import clean_text, quoted
+from fairness_suite.tables.limits import check_size
+from fairness_suite.tables.names import Wanted
+from fairness_suite.tables.table import Table
+
+# No header, or what pandas calls a column that had none.
+_UNNAMED = re.compile(r"|unnamed:_\d+(\.\d+)?|_index_level_\d+_")
+
+
+@dataclass(frozen=True)
+class RawTable:
+    header: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    place: Callable[[int], str]  # a position as the user would look it up: "row 12"
+    clean: Callable[[str], str] = clean_text
+
+
+def record_place(position: int) -> str:
+    return f"record {position + 1}"
+
+
+def build_table(raw: RawTable, source: str, wanted: Wanted) -> Table:
+    """Clean the cells, name the columns, and leave out empty rows and unnamed filler columns."""
+    if not raw.header:
+        raise InputError(f"{source} is empty.")
+    check_size(source, rows=len(raw.columns[0]), columns=len(raw.header))
+    columns: dict[str, pd.Series[str]] = {}
+    headers: dict[str, str] = {}
+    for number, (header, cells) in enumerate(zip(raw.header, raw.columns, strict=True), 1):
+        cleaned = {cell: raw.clean(cell) for cell in set(cells)}
+        name = wanted.name(raw.clean(header))
+        if _UNNAMED.fullmatch(name):
+            could_be_index = not columns or name.startswith("_index")
+            if all(not text or (could_be_index and text.isdecimal()) for text in cleaned.values()):
+                continue
+            name = f"unnamed_{number}"
+        if name in columns:
+            raise InputError(
+                f"{source} has duplicate columns: {quoted(headers[name])} and {quoted(header)}. "
+                "Rename or remove one."
+            )
+        headers[name] = header
+        columns[name] = pd.Series(list(map(cleaned.__getitem__, cells)), dtype="str")
+    frame = pd.DataFrame({ours: columns[name] for ours, name in wanted.select([*columns]).items()})
+    frame = frame[frame.ne("").any(axis=1)]
+    if frame.empty:
+        raise InputError(f"{source} has a header but no rows.")
+    kept, place = frame.index, raw.place
+    return Table(source, frame.reset_index(drop=True), lambda at: place(kept[at]), wanted.mapping)
