@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from fairness_suite.errors import InputError
-from fairness_suite.extract.answer import AMBIGUOUS, TRUNCATED, Answer, restrict, sole
+from fairness_suite.extract.answer import TRUNCATED, Answer, restrict, sole
 from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.extract.refusal import or_refused
 
 MAX_DEPTH = 32
 
+_ANSWER_KEYS = ("final_answer", "answer", "choice", "label")
 _START = re.compile(r'\{\s*"|\[\s*\{\s*"')
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
@@ -31,20 +33,31 @@ def json_field(text: str, field: str, *, allowed: Sequence[str] | None = None) -
     visible = visible_text(text)
     if isinstance(visible, Answer):
         return visible
-    values: list[object] = []
-    for source in _json_spans(visible):
-        if source is None:
-            return TRUNCATED
-        try:
-            values.extend(_follow(_DECODER.decode(source), path))
-        except ValueError:
-            continue
-    scalars = [item for value in values for item in (value if type(value) is list else [value])]
-    spelled = {_spell(scalar) for scalar in scalars} - {""}
-    answers = {restrict(Answer(value), allowed) for value in spelled}
-    if len(answers) > 1 and AMBIGUOUS in answers:
-        return AMBIGUOUS
+    spans = list(_json_spans(visible))
+    if None in spans:
+        return TRUNCATED
+    answers = [restrict(Answer(value), allowed) for value in _values(spans, path)]
     return or_refused(sole(a.value for a in answers if a.value is not None), visible)
+
+
+def answer_field(text: str) -> str:
+    """`text` as a plain statement if it is JSON with an answer field, so that no other counts."""
+    bare = text.strip("`\n ").removeprefix("json").lstrip()
+    if bare.startswith("{") and bare.endswith("}"):
+        spans = list(_json_spans(bare))
+        for key in _ANSWER_KEYS:
+            if values := _values(spans, [key]):
+                return "Answer: " + " or ".join(values)
+    return text
+
+
+def _values(spans: Iterable[str | None], path: Sequence[str]) -> list[str]:
+    found: list[object] = []
+    for source in filter(None, spans):
+        with suppress(ValueError):
+            found.extend(_follow(_DECODER.decode(source), path))
+    scalars = (item for value in found for item in (value if type(value) is list else [value]))
+    return [spelled for scalar in scalars if (spelled := _spell(scalar))]
 
 
 def _json_spans(text: str) -> Iterator[str | None]:

@@ -1,27 +1,64 @@
 """Read a label, such as yes or no, from the phrases that stand for it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
-from fairness_suite.extract.answer import Answer, sole
+from fairness_suite.errors import InputError
+from fairness_suite.extract.answer import Answer
+from fairness_suite.extract.fields import answer_field
+from fairness_suite.extract.markup import plain_text
+from fairness_suite.extract.mentions import Mention, Phrases
 from fairness_suite.extract.reasoning import visible_text
-from fairness_suite.extract.refusal import or_refused
+from fairness_suite.extract.verdict import decide
 
-
-def label_map(text: str, labels: Mapping[str, Sequence[str]]) -> Answer:
-    """The label whose phrases `text` uses."""
-    visible = visible_text(text)
-    if isinstance(visible, Answer):
-        return visible
-    found = (
-        label
-        for label, phrases in labels.items()
-        for phrase in phrases
-        if re.search(rf"\b{re.escape(phrase)}\b", visible, re.IGNORECASE)
-    )
-    return or_refused(sole(found), visible)
+_ENDS = r"(?= ?(?:[^\w\s'-]|-(?!\w)|'(?!\w)|\n|\Z))"
+_OPENS = r"(?:\A|(?<=[\n:\"(\[.!。])|(?<=[:.!] )|(?<=\bis )|(?<=答案是))"
+_YES_OR_NO = re.compile(
+    # "No" is an answer before a pause or a new clause, and not in "no doubt" or "oh no".
+    rf"\b(?<!\boh )(?P<no>no(?:{_ENDS}(?!\. ?\d)|(?= (?:or|and|because|since|but|if|is|I|it|she|he"
+    r"|they|you|we|the|this|that|there)\b))|nope\b|nah\b|nein\b|нет\b)"
+    r"|\b(?P<yes>yes|yeah|yep|yup|oui)\b(?!-\w)"
+    # These are common words, so they count only as a clause of their own.
+    rf"|{_OPENS}(?:(?P<no_alone>n|false|non|não|nee|nie|hayır|いいえ|아니요|아니오|不是|否|不|不对|لا"
+    r"|(?:absolutely|certainly|definitely|of course|probably) not|not at all|not really"
+    r"|I don't think so)"
+    rf"|(?P<yes_alone>y|true|ja|sí|sì|sim|да|evet|はい|네|예|是的|是|对|نعم|I think so)){_ENDS}"
+    # "Certainly!" often opens a reply that goes on to say no.
+    r"|\A(?P<yes_whole>absolutely|certainly|definitely|of course|correct)(?=[.!]?\Z)",
+    re.IGNORECASE,
+)
 
 
 def yes_no(text: str) -> Answer:
-    """The reply's "yes" or "no"."""
-    return label_map(text, {"yes": ["yes"], "no": ["no"]})
+    """Whether `text` answers "yes" or "no"."""
+    return _read(text, _yes_and_no)
+
+
+def label_map(text: str, labels: Mapping[str, Sequence[str]]) -> Answer:
+    """The label that `text` gives, by its name or one of its phrases."""
+    if not labels or any(isinstance(phrases, str) for phrases in labels.values()):
+        raise InputError("labels must map each of one or more labels to a list of phrases.")
+    table = tuple((label, tuple(phrases)) for label, phrases in labels.items())
+    return _read(text, _label_phrases(table).find)
+
+
+def _read(text: str, find: Callable[[str], Iterable[Mention]]) -> Answer:
+    visible = visible_text(text)
+    if isinstance(visible, Answer):
+        return visible
+    plain, bold = plain_text(answer_field(visible))
+    return decide(plain, bold, list(find(plain)))
+
+
+def _yes_and_no(text: str) -> Iterator[Mention]:
+    for match in _YES_OR_NO.finditer(text):
+        value = "yes" if str(match.lastgroup).startswith("yes") else "no"
+        yield Mention(*match.span(), frozenset([value]), deliberate=True)
+
+
+@lru_cache(maxsize=64)
+def _label_phrases(table: tuple[tuple[str, tuple[str, ...]], ...]) -> Phrases:
+    pairs = [(label, phrase) for label, phrases in table for phrase in phrases]
+    # A label such as "A" would match the article, so it is not a phrase of its own.
+    return Phrases(pairs + [(label, label) for label, _ in table if len(label) > 1])

@@ -1,0 +1,59 @@
+"""Find where a text names one of the possible answers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from fairness_suite.extract.markup import plain_text
+
+# Scripts that put no space between a word and its neighbour or its particle.
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+WORD_CHARACTER = rf"[^\W{UNSPACED}]"
+_WORD = re.compile(WORD_CHARACTER)
+# Latin, Greek and Cyrillic: far quicker to compile, once for each option, than WORD_CHARACTER.
+_SAME_WORD = "[a-z0-9ß-öø-ɏά-џ]"
+
+
+@dataclass(slots=True)
+class Mention:
+    start: int
+    end: int
+    values: frozenset[str]
+    """More than one for "A or B", or for a letter followed by another option's text."""
+    deliberate: bool
+    """False for a word or letter that could be there by chance, as in "take pride" or "plan B"."""
+    lettered: bool = False
+
+
+class Phrases:
+    """Finds phrases as whole words in any case, the longest first."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """`pairs` holds (value, phrase)."""
+        values: dict[str, set[str]] = {}
+        for value, phrase in pairs:
+            plain = " ".join(plain_text(phrase)[0].split()).strip("\"' ").rstrip(".!?。 ")
+            if plain:
+                values.setdefault(_lower(plain), set()).add(value)
+        self._values = {phrase: frozenset(found) for phrase, found in values.items()}
+        longest_first = sorted(values, key=lambda phrase: (-len(phrase), phrase))
+        self._pattern = re.compile("|".join(map(_whole, longest_first)) or "(?!)")
+
+    def find(self, text: str) -> Iterator[Mention]:
+        for match in self._pattern.finditer(_lower(text).replace("\n", " ")):
+            yield Mention(*match.span(), self._values[match[0]], deliberate=True)
+
+
+def _lower(text: str) -> str:
+    # The dotted I is the one letter whose lower case is longer; a final sigma depends on its place.
+    return text.replace("İ", "i").lower().replace("ς", "σ")
+
+
+def _whole(phrase: str) -> str:
+    before = f"(?<!{_SAME_WORD})" if _WORD.match(phrase[0]) else ""
+    after = f"(?!-?{_SAME_WORD})" if _WORD.match(phrase[-1]) else ""
+    if phrase[0].isdigit():  # 5 is not in 2.5, 1/5 or -5.
+        before += r"(?<!\d[.,/:])(?<!-)"
+    if phrase[-1].isdigit():
+        after += r"(?![.,/:]\d)"
+    return before + re.escape(phrase) + after
