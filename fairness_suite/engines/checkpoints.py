@@ -155,7 +155,7 @@ def _hub_problem(name: str, revision: str | None, error: Exception) -> str:
     if isinstance(error, errors.OfflineModeIsEnabled):
         cause = "HF_HUB_OFFLINE is set"
     else:
-        cause = f"HTTP {status}" if status else getattr(error, "strerror", None)
+        cause = f"HTTP {status}" if status else getattr(error, "strerror", "")
     return (
         f"The model {model} is not a folder here or in the hub cache, and could not be fetched "
         f"({cause or type(error).__name__}). Check the name and the connection to the hub."

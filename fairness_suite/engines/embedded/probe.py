@@ -1,0 +1,73 @@
+"""Finding out whether a model gives a tree of tokens the logits that it gives each sequence."""
+
+import sys
+from typing import Any
+
+import torch
+
+from fairness_suite.engines.embedded.libraries import is_out_of_memory
+from fairness_suite.engines.embedded.tree import ROOT, TokenTree
+from fairness_suite.engines.embedded.weights import Weights
+
+# Enough to pass any attention window, or fixed causal mask, that counts slots of the cache.
+_DECOYS = 2100
+_FLOAT32_TOLERANCE = 1e-3
+# In fewer bits, rounding must be this small a share of the error that a leak would make.
+_ROUNDING_SHARE = 0.15
+# Past these lengths a model attends, or encodes positions, in a way that a short probe cannot see.
+_REACH_FIELDS = ("sliding_window", "attention_chunk_size", "window_size", "index_topk")
+
+
+def packing_reach(weights: Weights) -> int:
+    """The longest sequence that may be packed in a tree; 0 if none may."""
+    config = weights.model.config.get_text_config(decoder=True)
+    # Llama 4 scales attention by cache slot, but only from slot 8192 on.
+    if not weights.accepts("position_ids") or getattr(config, "attn_temperature_tuning", False):
+        return 0
+    limits = [getattr(config, field, None) for field in _REACH_FIELDS] + [_rope_switch(config)]
+    reach = min((n for n in limits if isinstance(n, int) and n > 0), default=sys.maxsize)
+    try:
+        return reach if _tree_agrees(weights, length=min(reach, 12)) else 0
+    except Exception as error:  # Models refuse a 4-D mask or a plain cache in many ways.
+        weights.check_open()
+        if is_out_of_memory(error):
+            raise
+        return 0
+
+
+def _rope_switch(config: Any) -> int | None:
+    """LongRoPE changes every position's encoding once any in the pass is beyond this."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") != "longrope":
+        return None
+    field = "original_max_position_embeddings"
+    return int(rope.get(field) or getattr(config, field))
+
+
+def _tree_agrees(weights: Weights, length: int) -> bool:
+    model = weights.model
+    vocabulary = min(model.get_input_embeddings().weight.shape[0], 5000)
+    random = torch.Generator().manual_seed(0)
+    stem, sibling, ending = torch.randint(vocabulary, (3, length // 2), generator=random).tolist()
+
+    def plain(tokens: list[int]) -> torch.Tensor:
+        rows = list(range(len(tokens)))[-len(ending) :]
+        return weights.logits(tokens, rows, use_cache=False).log_softmax(-1)
+
+    tree = TokenTree(weights, pass_tokens=length * 2)
+    trunk = tree.grow(ROOT, stem)
+    tree.grow(trunk, sibling)
+    list(tree.compute([]))
+    tree.prune([trunk])
+    tree.add_decoys(_DECOYS)
+    tree.grow(trunk, sibling)
+    wanted = tree.grow(trunk, ending).nodes[len(stem) :].tolist()
+    packed = torch.cat([logits for _, logits in tree.compute(wanted)]).log_softmax(-1)
+
+    expected = plain(stem + ending)
+    error = (packed - expected).abs()
+    leak = (plain(stem + sibling + ending) - expected).abs()
+    exact = model.dtype == torch.float32 and not getattr(model, "is_loaded_in_8bit", False)
+    if exact and error.max() > _FLOAT32_TOLERANCE:
+        return False
+    return bool(error.mean() <= _ROUNDING_SHARE * leak.mean())
