@@ -86,7 +86,7 @@ class Prompter:
 
         # With no tokenizer files, transformers builds an empty tokenizer that drops all text.
         sample = self._tokenizer.encode("a")
-        if not self._tokenizer.decode(sample, skip_special_tokens=True).strip():
+        if not str(self._tokenizer.decode(sample, skip_special_tokens=True)).strip():
             raise InputError(f"'{self._name}' has no tokenizer. Save one beside the weights.")
         # A chat template writes its own BOS.
         adds_bos = not self.templated and sample[0] == self._tokenizer.bos_token_id

@@ -95,7 +95,7 @@ class Weights:
         options: dict[str, Any] = {}
         if self._place.quantization:
             options["quantization_config"] = self._quantization()
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             **source_of(self._checkpoint, self._settings),
             dtype=self._place.dtype,
             device_map="auto" if device == "cuda" else device,
@@ -103,6 +103,7 @@ class Weights:
             ignore_mismatched_sizes=True,
             **options,
         )
+        model, report = loaded
         # transformers fills these with random numbers.
         absent = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
         if absent:
