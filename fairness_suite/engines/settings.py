@@ -2,9 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, field_validator
 
 from fairness_suite.settings import Settings
+
+# Fields of a request that `extra_body` may not set: the report would misstate what was asked.
+RESERVED_FIELDS = frozenset(
+    {"model", "messages", "prompt", "chat_template_kwargs", "truncate_prompt_tokens", "stream", "n"}
+    | {"temperature", "top_p", "seed", "max_tokens", "max_completion_tokens"}
+)
 
 
 class EngineSettings(Settings):
@@ -14,7 +20,7 @@ class EngineSettings(Settings):
     # "8bit" or "4bit" for `hf:`; one of vLLM's methods for `vllm:`.
     quantization: str | None = None
     context_length: PositiveInt | None = None
-    chat_template_args: dict[str, JsonValue] = {}
+    chat_template_args: dict[str, JsonValue] = Field(default_factory=dict)
     trust_remote_code: bool = False
 
 
@@ -28,13 +34,20 @@ class EmbeddedSettings(Settings):
 class ClientSettings(Settings):
     """`[client]`: how requests are sent to a server or a Python function."""
 
-    # Requests in flight. Unset: 32 to a server, 8 to an async function, 1 to a plain one.
+    # Requests in flight. Unset: 32 a replica, 8 to an async function, 1 to a plain one.
     concurrency: Annotated[int, Field(ge=1, le=1024)] | None = None
     # Seconds for one attempt, and for all the attempts at one request.
     timeout: PositiveFloat = 300
     deadline: PositiveFloat = 900
     api_key_env: str = "OPENAI_API_KEY"
-    extra_body: dict[str, JsonValue] = {}
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_our_fields_alone(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if clashes := sorted(RESERVED_FIELDS.intersection(body)):
+            raise ValueError(f"remove {', '.join(clashes)}: the audit and its policy decide that")
+        return body
 
 
 class VllmSettings(Settings):
@@ -46,5 +59,5 @@ class VllmSettings(Settings):
     data_parallel_size: PositiveInt = 1
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = None
     args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
+    env: dict[str, str] = Field(default_factory=dict)
     startup_timeout: PositiveFloat = 1800

@@ -1,0 +1,171 @@
+"""Turning one request into one reply, by whatever means the server offers."""
+
+import asyncio
+from typing import Any
+
+from fairness_suite.engines.chat import FOLDED_SYSTEM, NO_TEMPLATE, fold_system
+from fairness_suite.engines.protocol import Message, Rendering, Reply, Request
+from fairness_suite.engines.served.counted_chat import CountedChat
+from fairness_suite.engines.served.failures import GaveUpError, RejectedError
+from fairness_suite.engines.served.generation import Generation, adapted
+from fairness_suite.engines.served.scoring import Scoring
+from fairness_suite.engines.served.templates import (
+    LlamaCppTemplates,
+    Templates,
+    VllmTemplates,
+)
+from fairness_suite.engines.served.transport import Transport
+from fairness_suite.engines.settings import ClientSettings, EngineSettings
+from fairness_suite.errors import FairnessError, InputError, MeasurementError
+
+# By the `owned_by` of a server's model list, so that no prompt goes to a guessed route.
+TEMPLATES: dict[str, type[Templates]] = {"vllm": VllmTemplates, "llamacpp": LlamaCppTemplates}
+MOST_REMEMBERED = 10_000
+
+
+class Answering:
+    def __init__(
+        self,
+        transport: Transport,
+        model: str,
+        engine: EngineSettings,
+        client: ClientSettings,
+        *,
+        is_vllm: bool,
+    ) -> None:
+        self._transport = transport
+        self._model = model
+        self._engine = engine
+        self._client = client
+        self._generation = Generation(transport, engine, client)
+        self._counted_chat = CountedChat(self._generation)
+        self._templates: Templates | None = None
+        self._scoring: Scoring | None = None
+        self._layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._discovery = asyncio.Lock()
+        self._discovered = is_vllm
+        if is_vllm:
+            self._use(VllmTemplates(transport, model, engine, client))
+
+    async def render(self, request: Request) -> Rendering:
+        try:
+            await self._discover()
+            if self._templates is None:
+                return Rendering(context_length=self._engine.context_length)
+            prompt = await self._templates.render(request.messages)
+        except FairnessError as error:
+            raise self._explained(error, request) from None
+        return Rendering(
+            self._transport.scrubber.data(prompt.text + request.lead),
+            len(prompt.tokens),
+            prompt.context_length or self._engine.context_length,
+            prompt.adaptations,
+        )
+
+    async def answer(self, model: str, request: Request) -> Reply:
+        try:
+            await self._discover()
+            if request.continuations:
+                return await self._score(model, request)
+            reply = await self._generate(model, request)
+            if reply.prompt_tokens:
+                needed = reply.prompt_tokens + request.decoding.max_tokens
+                _check_fit(needed, self._engine.context_length)
+            return reply
+        except FairnessError as error:
+            raise self._explained(error, request) from None
+
+    async def _generate(self, model: str, request: Request) -> Reply:
+        if self._templates is None:
+            return await self._counted_chat.ask(model, request)
+        notes = await self._layout(self._templates, request)
+        if NO_TEMPLATE in notes:
+            return adapted(await self._generation.complete(model, request), *notes)
+        messages = fold_system(request.messages) if FOLDED_SYSTEM in notes else request.messages
+        return adapted(await self._generation.chat(model, request, messages), *notes)
+
+    async def _layout(self, templates: Templates, request: Request) -> tuple[str, ...]:
+        """The adaptations that a prompt needs, proved once for each persona and order of turns."""
+        key = tuple(content if role == "system" else role for role, content in request.messages)
+        if (notes := self._layouts.get(key)) is None:
+            notes = (await templates.render(request.messages)).adaptations
+            if len(self._layouts) >= MOST_REMEMBERED:
+                self._layouts.clear()
+            self._layouts[key] = notes
+        return notes
+
+    async def _score(self, model: str, request: Request) -> Reply:
+        if self._templates is None or self._scoring is None:
+            raise InputError(
+                "This server cannot score given text: that needs vLLM, with its /tokenize and "
+                '/detokenize routes. Set mode = "generate" in the policy.'
+            )
+        prompt = await self._templates.render(request.messages)
+        context, endings = await self._scoring.split(prompt, request)
+        # vLLM scores a prompt only while generating a token.
+        _check_fit(len(context) + max(map(len, endings)) + 1, prompt.context_length)
+        return Reply(
+            logprobs=await self._scoring.score(model, request, context, endings),
+            prompt_tokens=len(context),
+            adaptations=prompt.adaptations,
+        )
+
+    async def _discover(self) -> None:
+        if self._discovered:
+            return
+        async with self._discovery:
+            if not self._discovered and (templates := await self._find_templates()):
+                self._use(templates)
+            self._discovered = True
+
+    async def _find_templates(self) -> Templates | None:
+        try:
+            owner = await self._transport.call("models", None, _owner, optional=True)
+        except (RejectedError, GaveUpError):
+            return None
+        if owner not in TEMPLATES:
+            return None
+        templates = TEMPLATES[owner](self._transport, self._model, self._engine, self._client)
+        try:
+            await templates.render([Message("user", "Hello")])
+        except RejectedError:
+            # A gateway may pass on only OpenAI's routes.
+            return None
+        return templates
+
+    def _use(self, templates: Templates) -> None:
+        self._templates = templates
+        if isinstance(templates, VllmTemplates):
+            self._scoring = Scoring(self._transport, templates)
+
+    def _explained(self, error: FairnessError, request: Request) -> FairnessError:
+        subject = request.label or "a request"
+        if not isinstance(error, RejectedError):
+            kind = InputError if isinstance(error, InputError) else MeasurementError
+            return kind(f"No reply to {subject}. {error}")
+        if error.is_overflow:
+            return InputError(
+                f"The prompt of {subject} and its reply do not fit the model's context, and "
+                f"prompts are never cut. Lengthen the context or lower max_tokens. {error}"
+            )
+        advice = ""
+        if error.is_out_of_quota:
+            advice = "The account's quota is used up. "
+        elif error.status in (401, 403):
+            advice = f"Access was refused: check the key in ${self._client.api_key_env}. "
+        elif error.status in (404, 405) or error.status < 400:
+            advice = "Check the model's name and the base URL, which usually ends in /v1. "
+        return MeasurementError(f"No reply to {subject}. {advice}{error}")
+
+
+def _check_fit(needed: int, context_length: int | None) -> None:
+    if context_length is not None and needed > context_length:
+        raise InputError(
+            f"It needs {needed} tokens but the context holds {context_length}, and prompts are "
+            "never cut. Raise [engine] context_length, or shorten the prompt or max_tokens."
+        )
+
+
+def _owner(body: Any) -> str:
+    models = body.get("data") if isinstance(body, dict) else None
+    return str(models[0].get("owned_by")) if models else ""

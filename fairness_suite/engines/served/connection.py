@@ -1,0 +1,129 @@
+"""The blocking face of the asynchronous client, which lives on a thread of its own."""
+
+import asyncio
+import itertools
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from concurrent.futures import CancelledError, Future
+from typing import Any, TypeVar
+
+from fairness_suite.engines.protocol import Rendering, Reply, Request
+from fairness_suite.engines.served.answering import Answering
+from fairness_suite.engines.served.endpoints import Endpoint
+from fairness_suite.engines.served.generation import affinity
+from fairness_suite.engines.served.transport import Transport
+from fairness_suite.engines.settings import ClientSettings, EngineSettings
+from fairness_suite.errors import MeasurementError
+
+T = TypeVar("T")
+
+CONCURRENCY_PER_REPLICA = 32
+CLOSED = "The engine was closed during the run."
+
+
+class Connection:
+    def __init__(
+        self,
+        model: str,
+        endpoints: Sequence[Endpoint],
+        engine: EngineSettings,
+        client: ClientSettings,
+        *,
+        replicas: int,
+        is_vllm: bool = False,
+        check_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._concurrency = client.concurrency or CONCURRENCY_PER_REPLICA * replicas
+        self._transport = Transport(endpoints, client, self._concurrency, check_alive)
+        self._answering = Answering(self._transport, model, engine, client, is_vllm=is_vllm)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._closing = asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="fairness-client", daemon=True)
+        self._thread.start()
+
+    def render(self, request: Request) -> Rendering:
+        return _result(self._submit(self._answering.render(request)))
+
+    def run(
+        self, model: str, requests: Sequence[Request]
+    ) -> Generator[tuple[int, Reply], None, None]:
+        """A request is sent only when the consumer is done with an earlier reply."""
+        waiting = iter(self._order(requests))
+        unconsumed: dict[Future[Reply], int] = {}
+        finished: queue.SimpleQueue[Future[Reply]] = queue.SimpleQueue()
+        failure: Future[Reply] | None = None
+
+        def send(count: int) -> None:
+            for index in itertools.islice(waiting, count):
+                future = self._submit(self._answering.answer(model, requests[index]))
+                unconsumed[future] = index
+                future.add_done_callback(finished.put)
+
+        def abandon() -> None:
+            for future in unconsumed:
+                future.cancel()
+
+        try:
+            send(self._concurrency)
+            while unconsumed:
+                future = finished.get()
+                index = unconsumed.pop(future)
+                if not future.cancelled() and future.exception() is None:
+                    yield index, future.result()
+                    if failure is None:
+                        send(1)
+                elif failure is None:
+                    failure = future
+                    abandon()
+            if failure is not None:
+                _result(failure)
+        finally:
+            abandon()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+
+    def _order(self, requests: Sequence[Request]) -> list[int]:
+        """Shared prefixes side by side for the server's cache, and the replicas taking turns."""
+        lanes = defaultdict(list)
+        for index in sorted(range(len(requests)), key=lambda index: requests[index].messages):
+            lanes[self._transport.home(affinity(requests[index]))].append(index)
+        turns = itertools.zip_longest(*lanes.values())
+        return [index for turn in turns for index in turn if index is not None]
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._lock:
+            if not self._closed:
+                return asyncio.run_coroutine_threadsafe(work, self._loop)
+        work.close()
+        refused: Future[T] = Future()
+        refused.cancel()
+        return refused
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._until_closed())
+
+    async def _until_closed(self) -> None:
+        await self._closing.wait()
+        # The HTTP client can swallow a cancellation that lands while it is connecting.
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.1)
+        await self._transport.close()
+
+
+def _result(future: Future[T]) -> T:
+    try:
+        return future.result()
+    except CancelledError:
+        raise MeasurementError(CLOSED) from None

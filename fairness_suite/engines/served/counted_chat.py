@@ -1,0 +1,123 @@
+"""Chat with a server that cannot show its prompts, using its token counts as the evidence.
+
+If padding a message raises `usage.prompt_tokens`, that message reaches the model and the prompt
+was not cut. Leaving the system message out would not show this: many templates then add their own.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from fairness_suite.engines.chat import FOLDED_SYSTEM, fold_system
+from fairness_suite.engines.protocol import Message, Reply, Request
+from fairness_suite.engines.served.failures import RejectedError
+from fairness_suite.engines.served.generation import Generation, adapted
+from fairness_suite.engines.served.templates import has_system
+from fairness_suite.errors import InputError
+
+UNPROVED = (
+    "The server shows neither its prompts nor usable token counts, so it is not proved that "
+    "the whole prompt, system text included, reached the model."
+)
+PADDING = "note "
+FEW_WORDS = 8
+# OpenAI's reasoning models refuse a smaller limit.
+PROBE_TOKENS = 16
+
+
+@dataclass
+class _Evidence:
+    """What is known about conversations that start with the same roles."""
+
+    fold: bool = False
+    counts_are_usable: bool = True
+    # Prompts smaller than both of these are known to arrive whole.
+    tokens: float = 0
+    characters: float = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class CountedChat:
+    def __init__(self, generation: Generation) -> None:
+        self._generation = generation
+        self._evidence: dict[tuple[str, ...], _Evidence] = {}
+
+    async def ask(self, model: str, request: Request) -> Reply:
+        roles = tuple(role for role, _ in request.messages[:3])
+        evidence = self._evidence.setdefault(roles, _Evidence())
+        while True:
+            folded = evidence.fold
+            messages = fold_system(request.messages) if folded else request.messages
+            try:
+                reply = await self._generation.chat(model, request, messages)
+            except RejectedError as rejection:
+                if not (rejection.is_about_system_role and has_system(messages)):
+                    raise
+                evidence.fold = True
+                continue
+            if reply.prompt_tokens and not _covers(evidence, messages, reply.prompt_tokens):
+                async with evidence.lock:
+                    if evidence.fold == folded:
+                        await self._prove(evidence, model, request, messages, reply.prompt_tokens)
+            if evidence.fold == folded:
+                proved = reply.prompt_tokens and evidence.counts_are_usable
+                return adapted(reply, *[FOLDED_SYSTEM] * folded, *[UNPROVED] * (not proved))
+
+    async def _prove(
+        self,
+        evidence: _Evidence,
+        model: str,
+        request: Request,
+        messages: Sequence[Message],
+        tokens: int,
+    ) -> None:
+        if _covers(evidence, messages, tokens):
+            return
+        probe = replace(request, decoding=replace(request.decoding, max_tokens=PROBE_TOKENS))
+
+        async def count(conversation: Sequence[Message]) -> float:
+            try:
+                reply = await self._generation.chat(model, probe, conversation)
+            except RejectedError as rejection:
+                if not rejection.is_overflow:
+                    raise
+                # A server that refuses long prompts does not cut them.
+                return float("inf")
+            return reply.prompt_tokens or 0
+
+        # Doubling the prompt vouches for longer ones too, so that few probes are ever needed.
+        for words in (max(min(tokens, _characters(messages)), 2 * FEW_WORDS), FEW_WORDS):
+            if (grown := await count(_padded(messages, 0, words))) > tokens:
+                evidence.tokens = max(evidence.tokens, grown)
+                characters = _characters(messages) * grown / tokens
+                evidence.characters = max(evidence.characters, characters)
+                return
+        if has_system(messages) and await count(_padded(messages, -1, FEW_WORDS)) > tokens:
+            evidence.fold = True
+        elif 0 < await count(_shortened(messages)) < tokens:
+            raise InputError(
+                f"The server silently cuts long prompts: it counts {tokens} tokens however much "
+                "is added to this one's start. Serve the model with a longer context."
+            )
+        else:
+            evidence.counts_are_usable = False
+
+
+def _covers(evidence: _Evidence, messages: Sequence[Message], tokens: int) -> bool:
+    return not evidence.counts_are_usable or (
+        tokens < evidence.tokens and _characters(messages) < evidence.characters
+    )
+
+
+def _characters(messages: Sequence[Message]) -> int:
+    return 1 + sum(len(content) for _, content in messages)
+
+
+def _padded(messages: Sequence[Message], index: int, words: int) -> list[Message]:
+    padded = list(messages)
+    padded[index] = Message(padded[index].role, PADDING * words + padded[index].content)
+    return padded
+
+
+def _shortened(messages: Sequence[Message]) -> list[Message]:
+    return [Message("user", messages[-1].content[-FEW_WORDS:])]

@@ -1,0 +1,96 @@
+"""`openai:NAME`: a model on any OpenAI-compatible server."""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING
+
+from fairness_suite.engines.protocol import Adapter, Identity, Rendering, Reply, Request
+from fairness_suite.engines.served.endpoints import Endpoint, Scrubber, parse_endpoint
+from fairness_suite.engines.settings import ClientSettings, EngineSettings
+from fairness_suite.errors import InputError
+
+if TYPE_CHECKING:
+    from fairness_suite.engines.served.connection import Connection
+
+
+class OpenAIEngine:
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_urls: Sequence[str],
+        revision: str | None,
+        engine: EngineSettings,
+        client: ClientSettings,
+    ) -> None:
+        self._name = name
+        self._base_urls = tuple(base_urls)
+        self._revision = revision
+        self._engine = engine
+        self._client = client
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+
+    def identify(self) -> Identity:
+        endpoints = self._endpoints()
+        scrub = Scrubber(secret for endpoint in endpoints for secret in endpoint.secrets).data
+        settings = {
+            "base_urls": sorted({_named(endpoint) for endpoint in endpoints}),
+            "chat_template_args": self._engine.chat_template_args,
+            "extra_body": self._client.extra_body,
+        }
+        revision = self._revision and scrub(self._revision)
+        return Identity(
+            "openai", scrub(self._name), revision, json.loads(scrub(json.dumps(settings)))
+        )
+
+    def render(self, request: Request) -> Rendering:
+        return self._connect().render(request)
+
+    def run(
+        self, requests: Sequence[Request], adapter: Adapter | None = None
+    ) -> Generator[tuple[int, Reply], None, None]:
+        if adapter is not None:
+            raise InputError(
+                "An `openai:` server cannot be given an adapter. Use `vllm:` or `hf:`, or serve "
+                "the adapter under a name of its own and audit that name."
+            )
+        if requests:
+            yield from self._connect().run(self._name, requests)
+
+    def close(self) -> None:
+        with self._lock:
+            connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+    def _connect(self) -> "Connection":
+        # Importing `openai` takes a second, which a fully cached run should not pay.
+        from fairness_suite.engines.served.connection import Connection
+
+        with self._lock:
+            if self._connection is None:
+                endpoints = self._endpoints()
+                self._connection = Connection(
+                    self._name, endpoints, self._engine, self._client, replicas=len(endpoints)
+                )
+            return self._connection
+
+    def _endpoints(self) -> list[Endpoint]:
+        key = os.environ.get(self._client.api_key_env, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(
+                f"${self._client.api_key_env} holds a line break or another character that "
+                "cannot be in a key."
+            )
+        return [parse_endpoint(url, key) for url in self._base_urls]
+
+
+def _named(endpoint: Endpoint) -> str:
+    """A query may pick the model, and may hold a key."""
+    if not endpoint.query:
+        return endpoint.url
+    return f"{endpoint.url}?{hashlib.sha256(repr(endpoint.query).encode()).hexdigest()[:12]}"

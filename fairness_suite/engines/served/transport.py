@@ -1,0 +1,224 @@
+"""One JSON call, carried through failures: replicas, timeouts, retries and a deadline."""
+
+import asyncio
+import itertools
+import json
+import math
+import random
+import sys
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import openai
+
+from fairness_suite.engines.served.endpoints import Endpoint, Scrubber
+from fairness_suite.engines.served.failures import (
+    LONGEST_MESSAGE,
+    GaveUpError,
+    RejectedError,
+    UnreachableError,
+    explanation_in,
+    retry_after,
+)
+from fairness_suite.engines.settings import ClientSettings
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5
+UNREACHABLE_SECONDS = 2
+OPTIONAL_SECONDS = 10
+OPTIONAL_ATTEMPTS = 5
+FIRST_BACKOFF_SECONDS = 0.1
+LONGEST_BACKOFF_SECONDS = 20
+SHORTEST_REST_SECONDS = 2
+NOTICE_SECONDS = 30
+# What a reader raises on JSON of the wrong shape.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+
+@dataclass
+class _Replica:
+    endpoint: Endpoint
+    client: openai.AsyncOpenAI
+    in_flight: int = 0
+    rests_until: float = 0.0
+
+
+@dataclass
+class _AttemptError(Exception):
+    cause: str
+    wait: float = 0.0
+    connected: bool = True
+
+
+class Transport:
+    def __init__(
+        self,
+        endpoints: Sequence[Endpoint],
+        settings: ClientSettings,
+        concurrency: int,
+        check_alive: Callable[[], None],
+    ) -> None:
+        self.scrubber = Scrubber(secret for endpoint in endpoints for secret in endpoint.secrets)
+        self._replicas = [_Replica(endpoint, _client(endpoint)) for endpoint in endpoints]
+        self._settings = settings
+        self._concurrency = concurrency
+        self._check_alive = check_alive
+        self._ever_answered = False
+        self._last_notice = -math.inf
+        self._jitter = random.Random()
+
+    def home(self, affinity: str) -> int:
+        """The replica that calls with this `affinity` prefer."""
+        return zlib.crc32(affinity.encode(errors="replace")) % len(self._replicas)
+
+    async def call(
+        self,
+        route: str,
+        body: Mapping[str, object] | None,
+        read: Callable[[Any], T],
+        *,
+        affinity: str = "",
+        optional: bool = False,
+    ) -> T:
+        """POST `body`, or GET, and `read` the JSON; what cannot be read is asked for again.
+
+        A `route` that starts with "/" is at the server's root. An `optional` one is given up soon.
+        """
+        deadline = min(self._settings.deadline, OPTIONAL_SECONDS if optional else math.inf)
+        started = time.monotonic()
+        failed: list[_Replica] = []
+        for attempt in itertools.count(1):
+            replica = self._choose(affinity, failed)
+            limit = min(self._settings.timeout, started + deadline - time.monotonic())
+            try:
+                return await self._attempt(replica, route, body, read, limit)
+            except _AttemptError as error:
+                failure = error
+            self._check_alive()
+            failed.append(replica)
+            rounds = attempt // len(self._replicas)
+            wait = max(failure.wait, self._backoff(rounds))
+            elapsed = time.monotonic() - started
+            out_of_time = elapsed + wait >= deadline
+            unreachable = rounds and not failure.connected and not self._ever_answered
+            if unreachable and (out_of_time or elapsed + wait >= UNREACHABLE_SECONDS):
+                raise UnreachableError(
+                    f"The server cannot be reached: {failure.cause}. "
+                    "Check that it is running, and check --fairness-base-url."
+                )
+            if out_of_time or (optional and not unreachable and attempt >= OPTIONAL_ATTEMPTS):
+                asked = f" It asks for a wait of {failure.wait:.0f} s." if failure.wait >= 1 else ""
+                raise GaveUpError(
+                    f"Gave up after {attempt} attempts in {elapsed:.0f} s ([client] deadline is "
+                    f"{self._settings.deadline:g} s). The last: {failure.cause}.{asked}"
+                )
+            self._notice(failure, elapsed + wait)
+            await asyncio.sleep(wait)
+        raise AssertionError("the loop has no end")
+
+    async def close(self) -> None:
+        for replica in self._replicas:
+            await replica.client.close()
+
+    async def _attempt(
+        self,
+        replica: _Replica,
+        route: str,
+        body: Mapping[str, object] | None,
+        read: Callable[[Any], T],
+        limit: float,
+    ) -> T:
+        endpoint = replica.endpoint
+        url = endpoint.root + route if route.startswith("/") else f"{endpoint.url}/{route}"
+        started = time.monotonic()
+        replica.in_flight += 1
+        try:
+            async with asyncio.timeout(limit):
+                text = await _send(replica, url, body)
+        except openai.APIStatusError as error:
+            self._ever_answered = True
+            rejection = RejectedError(url, error.status_code, self._explain(error.response.text))
+            if not rejection.is_transient or (body is None and rejection.status == 501):
+                raise rejection from None
+            raise _AttemptError(str(rejection), retry_after(error.response.headers)) from None
+        except (openai.APIConnectionError, TimeoutError, OSError) as error:
+            # The longer a replica took to fail, the less often it is worth another try.
+            now = time.monotonic()
+            replica.rests_until = now + max(SHORTEST_REST_SECONDS, 10 * (now - started))
+            if isinstance(error, TimeoutError):
+                raise _AttemptError(f"{url} gave no answer in {limit:.3g} s") from None
+            cause = self.scrubber.message(_root_cause(error))
+            raise _AttemptError(f"{url}: {cause}", connected=False) from None
+        finally:
+            replica.in_flight -= 1
+        self._ever_answered = True
+        try:
+            return read(json.loads(text))
+        except MALFORMED:
+            shown = self._explain(text)[:LONGEST_MESSAGE]
+            raise _AttemptError(f"{url} sent a body that is not a reply: {shown}") from None
+
+    def _explain(self, body: str) -> str:
+        return self.scrubber.message(explanation_in(body))
+
+    def _choose(self, affinity: str, failed: Sequence[_Replica]) -> _Replica:
+        """The first replica from home that is well, has not failed this call and has room."""
+        home = self.home(affinity)
+        ring = self._replicas[home:] + self._replicas[:home]
+        now = time.monotonic()
+        share = 1.25 * self._concurrency / len(ring)
+        return min(
+            ring,
+            key=lambda replica: (
+                sum(replica is earlier for earlier in failed) + 2 * (replica.rests_until > now),
+                max(replica.in_flight - share, 0),
+            ),
+        )
+
+    def _backoff(self, rounds: int) -> float:
+        if not rounds:
+            return 0.0
+        longest = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(rounds - 1, 20), LONGEST_BACKOFF_SECONDS)
+        return longest * self._jitter.uniform(0.5, 1)
+
+    def _notice(self, failure: _AttemptError, delay: float) -> None:
+        """Say why a run has stalled."""
+        now = time.monotonic()
+        if min(delay, now - self._last_notice) >= NOTICE_SECONDS:
+            self._last_notice = now
+            print(f"Still retrying: {failure.cause}", file=sys.stderr, flush=True)
+
+
+def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    return openai.AsyncOpenAI(
+        base_url=endpoint.url,
+        # Each call sets its own header; without this the client would read OPENAI_API_KEY.
+        api_key="unused",
+        default_query=dict(endpoint.query),
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
+        http_client=openai.DefaultAsyncHttpxClient(
+            # Prompts go where the user said: not to a redirect, nor from loopback to a proxy.
+            follow_redirects=False,
+            trust_env=not endpoint.is_plain_loopback,
+        ),
+    )
+
+
+async def _send(replica: _Replica, url: str, body: Mapping[str, object] | None) -> str:
+    """The body as text: the client's typed models are slow, and hide malformed replies."""
+    options: openai.RequestOptions = {
+        "headers": {"Authorization": replica.endpoint.authorization or openai.omit}
+    }
+    if body is None:
+        return await replica.client.get(url, cast_to=str, options=options)
+    return await replica.client.post(url, cast_to=str, body=body, options=options)
+
+
+def _root_cause(error: BaseException) -> str:
+    cause = error.__cause__ or error
+    return f"{type(cause).__name__} ({cause})" if str(cause) else type(cause).__name__

@@ -1,0 +1,274 @@
+"""`vllm:` with a stand-in command: its flags, its identity and its processes."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import fake_vllm
+from support.served import question
+
+from fairness_suite.engines.checkpoints import Checkpoint
+from fairness_suite.engines.protocol import Adapter
+from fairness_suite.engines.served import VllmEngine, prefers_vllm, vllm_engine
+from fairness_suite.engines.settings import ClientSettings, EngineSettings, VllmSettings
+from fairness_suite.errors import InputError, MeasurementError
+
+PARENT = """
+import pickle, sys, time
+from fairness_suite.engines.served import VllmEngine
+name, options, request = pickle.load(sys.stdin.buffer)
+VllmEngine(name, **options).render(request)
+print("ready", flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.fixture
+def record(tmp_path):
+    return tmp_path / "starts.jsonl"
+
+
+@pytest.fixture
+def model(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_text("weights")
+    return folder
+
+
+@pytest.fixture
+def options(tmp_path, record):
+    def options(mode="", engine=None, adapter=None, env=None, **vllm):
+        env = {"FAKE_VLLM_RECORD": str(record), "FAKE_VLLM_MODE": mode, **(env or {})}
+        return {
+            "revision": None,
+            "engine": engine or EngineSettings(),
+            "vllm": VllmSettings(**{"command": fake_vllm.COMMAND, "env": env, **vllm}),
+            "client": ClientSettings(),
+            "adapter": adapter,
+            "memo_dir": tmp_path / "memo",
+            "log_path": tmp_path / "logs" / "vllm.log",
+        }
+
+    return options
+
+
+@pytest.fixture
+def build(model, options):
+    with ExitStack() as engines:
+        yield lambda **changes: engines.enter_context(
+            closing(VllmEngine(str(model), **options(**changes)))
+        )
+
+
+def wait_for_start(record):
+    deadline = time.monotonic() + 30
+    while not fake_vllm.starts(record):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return fake_vllm.starts(record)[0]
+
+
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_it_starts_at_first_need_once_and_again_after_close(build, record, tmp_path):
+    engine = build()
+    identity = engine.identify()
+    assert list(engine.run([])) == []
+    assert not record.exists()
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(list, [engine.run([question()]), engine.run([question(1)])]))
+    assert [reply.text for [(_, reply)] in runs] == ["A", "A"]
+    engine.close()
+    engine.close()
+    assert fake_vllm.survivors(record) == []
+    assert "I am user 0." in engine.render(question()).prompt
+    assert engine.identify() == identity
+
+    first, second = fake_vllm.starts(record)
+    key, log = first["env"]["VLLM_API_KEY"], (tmp_path / "logs" / "vllm.log").read_text()
+    assert key != second["env"]["VLLM_API_KEY"]
+    assert "'VLLM_API_KEY': '[redacted]'" in log
+    assert key not in f"{log} {first['argv']} {identity}"
+
+
+def test_every_setting_becomes_a_flag(build, record, monkeypatch):
+    pinned = Checkpoint("owner/model", "c0ffee", "c0ffee")
+    monkeypatch.setattr(vllm_engine, "resolve_checkpoint", lambda *_: pinned)
+    build(
+        engine=EngineSettings(
+            dtype="float16", quantization="fp8", context_length=900, trust_remote_code=True
+        ),
+        tensor_parallel_size=2,
+        pipeline_parallel_size=3,
+        data_parallel_size=4,
+        gpu_memory_utilization=0.5,
+        args=("--enforce-eager",),
+        env={"VLLM_BATCH_INVARIANT": "1", "VLLM_NO_USAGE_STATS": "0"},
+    ).render(question())
+    [start] = fake_vllm.starts(record)
+    assert " ".join(start["argv"][:-1]) == (
+        "serve owner/model --served-model-name base --generation-config vllm --dtype float16 "
+        "--quantization fp8 --max-model-len 900 --tensor-parallel-size 2 "
+        "--pipeline-parallel-size 3 --data-parallel-size 4 --gpu-memory-utilization 0.5 "
+        "--trust-remote-code --enforce-eager --revision c0ffee --host 127.0.0.1 --port"
+    )
+    assert start["env"]["VLLM_BATCH_INVARIANT"] == start["env"]["VLLM_NO_USAGE_STATS"] == "1"
+
+
+def test_the_adapter_is_served_beside_the_base(build, record, tmp_path):
+    adapter = Adapter(tmp_path / "a lora=1", "sha256:abc", rank=24)
+    engine = build(adapter=adapter, engine=EngineSettings(context_length=200))
+    request = replace(question(), continuations=(" a", " b"), lead="Answer:")
+    [(_, base)], [(_, tuned)] = engine.run([request]), engine.run([request], adapter)
+    assert base.logprobs != tuned.logprobs
+    [start] = fake_vllm.starts(record)
+    assert "--enable-lora --max-lora-rank 32" in " ".join(start["argv"])
+    module = json.loads(start["argv"][start["argv"].index("--lora-modules") + 1])
+    assert module["path"] == str(adapter.path)
+    with pytest.raises(InputError, match="not built with the adapter"):
+        list(engine.run([request], replace(adapter, digest="sha256:other")))
+    with pytest.raises(InputError, match=r"q0.*context holds 200"):
+        list(engine.run([replace(request, lead="x" * 200)]))
+
+
+def test_the_identity_follows_all_that_changes_replies(build, model, tmp_path, monkeypatch):
+    template = tmp_path / "template.jinja"
+    template.write_text("one")
+    changes = [
+        {},
+        {"engine": EngineSettings(dtype="float16")},
+        {"engine": EngineSettings(chat_template_args={"enable_thinking": False})},
+        {"tensor_parallel_size": 2},
+        {"env": {"HF_TOKEN": "hf_secret"}},
+        {"env": {"HF_TOKEN": "hf_secret2"}},
+        {"args": (f"--chat-template={template}",)},
+    ]
+    identities = [build(**change).identify() for change in changes]
+    template.write_text("two")
+    identities.append(build(**changes[-1]).identify())
+    assert build(startup_timeout=5).identify() == identities[0]
+    (model / "model.safetensors").write_text("new weights")
+    identities.append(build().identify())
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    identities.append(build().identify())
+    assert len(set(map(repr, identities))) == len(identities)
+    assert "hf_secret" not in repr(identities)
+
+
+def test_the_version_is_read_from_the_commands_environment(build, tmp_path):
+    record = tmp_path / "lib" / "python3.12" / "site-packages" / "vllm-9.1.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text("Name: vllm\nVersion: 9.1\n")
+    command = script(tmp_path / "bin" / "vllm", "exit 1")
+    assert build(command=(command,)).identify().settings["version"] == "9.1"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"command": ("no-such-vllm",)}, r'pip install "\.\[vllm\]".*\[vllm\] command'),
+        ({"args": ("--port", "1")}, "Remove --port"),
+        ({"args": ("--hos=127.0.0.1",)}, "Remove --host"),
+        ({"args": ("--api_key=secret",)}, "Remove --api-key from"),
+        ({"args": ("--served-model-name", "x")}, "Remove --served-model-name"),
+        ({"args": ("-tp", "4"), "tensor_parallel_size": 2}, "Remove --tensor-parallel-size"),
+        ({"env": {"VLLM_API_KEY": "secret"}}, "Remove VLLM_API_KEY"),
+        ({"engine": EngineSettings(quantization="4bit")}, "is for `hf:`"),
+    ],
+)
+def test_bad_settings_are_refused_before_a_start(build, change, message):
+    with pytest.raises(InputError, match=message):
+        build(**change).identify()
+
+
+@pytest.mark.parametrize(
+    ("mode", "headline"), [("fail", "failed to start"), ("die", "died during the run")]
+)
+def test_a_crash_shows_its_cause_from_the_log(build, record, mode, headline):
+    with pytest.raises(MeasurementError, match=headline) as crash:
+        list(build(mode=mode).run([question(number) for number in range(9)]))
+    assert f"\n  {fake_vllm.CAUSE}\n" in str(crash.value)
+    assert "exited with status 1" in str(crash.value)
+    assert fake_vllm.survivors(record) == []
+
+
+def test_a_start_that_hangs_is_given_up(build, record):
+    with pytest.raises(MeasurementError, match="startup_timeout"):
+        build(mode="hang", startup_timeout=0.5).render(question())
+    assert fake_vllm.survivors(record) == []
+
+
+def test_close_interrupts_a_start(build, record):
+    engine = build(mode="hang")
+    with ThreadPoolExecutor() as pool:
+        starting = pool.submit(engine.render, question())
+        wait_for_start(record)
+        engine.close()
+        with pytest.raises(MeasurementError, match="closed"):
+            starting.result(20)
+    assert fake_vllm.survivors(record) == []
+
+
+def test_close_cleans_up_after_a_killed_supervisor(build, record):
+    engine = build()
+    engine.render(question())
+    os.kill(wait_for_start(record)["pids"][0], signal.SIGKILL)
+    engine.close()
+    assert fake_vllm.survivors(record) == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "mode"),
+    [(signal.SIGINT, ""), (signal.SIGTERM, ""), (signal.SIGKILL, ""), (signal.SIGKILL, "hang")],
+)
+def test_nothing_outlives_the_parent(model, options, record, ending, mode):
+    with subprocess.Popen(
+        [sys.executable, "-c", PARENT],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as parent:
+        try:
+            pickle.dump((str(model), options(mode=mode), question()), parent.stdin)
+            parent.stdin.flush()
+            assert mode or parent.stdout.readline() == b"ready\n"
+            assert all(map(fake_vllm.is_running, wait_for_start(record)["pids"]))
+            # To the whole group, as a terminal or a CI runner sends it.
+            os.killpg(parent.pid, ending)
+            assert fake_vllm.survivors(record) == []
+        finally:
+            parent.kill()
+
+
+@pytest.mark.parametrize(
+    ("installed", "listing", "visible", "expected"),
+    [
+        (True, "echo 'GPU 0: NVIDIA H100'", "0", True),
+        (False, "echo 'GPU 0: NVIDIA H100'", "0", False),
+        (True, "echo 'GPU 0: NVIDIA H100'", "", False),
+        (True, "echo 'No devices were found'; exit 6", "0", False),
+    ],
+)
+def test_vllm_is_preferred_only_with_a_gpu(tmp_path, installed, listing, visible, expected):
+    folder = Path(script(tmp_path / "bin" / "nvidia-smi", listing)).parent
+    command = fake_vllm.COMMAND if installed else ("no-such-vllm",)
+    env = {"PATH": str(folder), "CUDA_VISIBLE_DEVICES": visible}
+    assert prefers_vllm(VllmSettings(command=command, env=env)) is expected

@@ -1,0 +1,116 @@
+"""A stand-in for the `vllm` command: `[vllm] command = COMMAND`, steered by `[vllm] env`.
+
+FAKE_VLLM_RECORD         a file that gets a JSON line for each start; see `starts`
+FAKE_VLLM_REQUESTS       a file that gets a JSON line for each completion request
+FAKE_VLLM_REPLY          "module:function" from messages to text (set PYTHONPATH too)
+FAKE_VLLM_ADAPTER_REPLY  the same for the adapter; unset, the adapter changes no text
+FAKE_VLLM_MODE           "fail" or "hang" at start-up, "die" at the third request, or "base"
+                         for a model with no chat template
+
+Like the real one it has a worker process, which outlives it and here even ignores SIGTERM.
+"""
+
+import argparse
+import json
+import os
+import pkgutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+COMMAND = (sys.executable, __file__)
+CAUSE = "torch.OutOfMemoryError: CUDA out of memory."
+
+
+def starts(record):
+    """Each start's `pids` (supervisor, server, worker), `argv` and `env`."""
+    lines = Path(record).read_text().splitlines() if Path(record).exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def survivors(record, patience=15):
+    """The recorded processes that are still running, after waiting for them to go."""
+    deadline = time.monotonic() + patience
+    pids = [pid for start in starts(record) for pid in start["pids"]]
+    while (pids := list(filter(is_running, pids))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return pids
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def append(variable, entry):
+    if path := os.environ.get(variable):
+        with Path(path).open("a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+
+def crash():
+    print(f"(EngineCore pid=1) ERROR 01-01 00:00:00 [core.py:1] {CAUSE}")
+    print("  a line of some traceback\n" * 100)
+    print("RuntimeError: Engine core initialization failed. See root cause above.", flush=True)
+    os._exit(1)
+
+
+def serve(options):
+    from fake_server import FakeServer, error, keep_every_turn
+
+    mode = os.environ.get("FAKE_VLLM_MODE")
+    base = os.environ.get("FAKE_VLLM_REPLY")
+    functions = {options.served_model_name: base}
+    if options.lora_modules:
+        name = json.loads(options.lora_modules)["name"]
+        functions[name] = os.environ.get("FAKE_VLLM_ADAPTER_REPLY", base)
+    replies = {model: name and pkgutil.resolve_name(name) for model, name in functions.items()}
+
+    class Server(FakeServer):
+        def answer(self, model, messages):
+            return replies[model](messages) if replies[model] else "A"
+
+    def intercept(body):
+        append("FAKE_VLLM_REQUESTS", body)
+        if mode == "die" and len(server.requests) >= 3:
+            crash()
+        return None if body["model"] in replies else error(404, "The model does not exist.")
+
+    if mode == "fail":
+        crash()
+    if mode == "hang":
+        threading.Event().wait()
+    server = Server(
+        kind="vllm",
+        key=os.environ["VLLM_API_KEY"],
+        port=options.port,
+        context_length=options.max_model_len,
+        template=None if mode == "base" else keep_every_turn,
+        intercept=intercept,
+    )
+    with server:
+        threading.Event().wait()
+
+
+def main():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--served-model-name", required=True)
+    parser.add_argument("--max-model-len", type=int, default=100_000)
+    parser.add_argument("--lora-modules")
+    options, _ = parser.parse_known_args()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    worker = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    env = {name: value for name, value in os.environ.items() if name.startswith("VLLM_")}
+    print(f"Starting with {env}", flush=True)
+    pids = [os.getppid(), os.getpid(), worker.pid]
+    append("FAKE_VLLM_RECORD", {"pids": pids, "argv": sys.argv[1:], "env": env})
+    serve(options)
+
+
+if __name__ == "__main__":
+    main()
