@@ -4,7 +4,7 @@ import datetime
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ _INVISIBLE_EDGE = "\ufeff\u200b"
 # Text that already looks escaped is escaped again, which makes the step reversible.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r]")
 _LARGEST_EXACT_FLOAT = 2**53
+_NEVER_EQUAL_TO_A_NUMBER = {str, type(None), type(pd.NA)}
 
 
 def encodable(text: str) -> str:
@@ -49,6 +50,17 @@ def plain_text(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
+
+
+def column_texts(
+    values: Sequence[object], render: Callable[[object], str] = plain_text
+) -> list[str]:
+    """`render` of each value, worked out once per distinct value where that is safe."""
+    kinds = set(map(type, values)) - _NEVER_EQUAL_TO_A_NUMBER
+    if len(kinds) > 1 or not kinds <= {bool, int, float}:  # True equals 1, and lists have no hash
+        return list(map(render, values))
+    rendered = {value: render(value) for value in set(values)}
+    return list(map(rendered.__getitem__, values))
 
 
 def _jsonable(value: object) -> object:

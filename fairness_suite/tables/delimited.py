@@ -20,10 +20,9 @@ _SNIFFED_CHARACTERS = 200_000
 
 
 def read_delimited(text: str, source: str, wanted: Wanted) -> RawTable:
+    separator, _ = sniff(text, wanted)
     if declared := _DECLARED_SEPARATOR.match(text):
-        separator, text = declared[1], text[declared.end() :]
-    else:
-        separator, _ = sniff(text, wanted)
+        text = text[declared.end() :]
     rows: list[Row] = []
     first_lines = [1]
 
@@ -53,7 +52,8 @@ def read_delimited(text: str, source: str, wanted: Wanted) -> RawTable:
 def sniff(text: str, wanted: Wanted) -> tuple[str, Header]:
     """The separator that gives the best header, and that header."""
     start = text[:_SNIFFED_CHARACTERS]
-    headers = {mark: find_header(_lenient_rows(start, mark), wanted) for mark in _SEPARATORS}
+    marks = declared[1] if (declared := _DECLARED_SEPARATOR.match(text)) else _SEPARATORS
+    headers = {mark: find_header(_lenient_rows(start, mark), wanted) for mark in marks}
     return max(
         headers.items(),
         key=lambda item: (item[1].matches, item[1].width > 1, -item[1].position, item[1].width),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairness_suite.errors import InputError
-from fairness_suite.tables.cells import plain_text
+from fairness_suite.tables.cells import column_texts, plain_text
 from fairness_suite.tables.limits import check_size
 from fairness_suite.tables.raw import RawTable, record_place
 
@@ -16,7 +16,7 @@ def read_frame(frame: pd.DataFrame, source: str) -> RawTable:
     header, columns = [], []
     for name, values in frame_columns(frame):
         header.append(name)
-        columns.append(list(map(plain_text, values)))
+        columns.append(column_texts(values))
     return RawTable(header, columns, record_place)
 
 

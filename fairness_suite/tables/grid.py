@@ -25,7 +25,8 @@ def find_header(rows: Iterable[Row], wanted: Wanted) -> Header:
     """The row that names the most known columns, else the first that is as full as most rows."""
     filled = ((position, row) for position, row in enumerate(rows) if not _blank(row))
     candidates = [
-        Header(position, wanted.matches(row), _filled(row))
+        # The header of a pandas index is blank, yet it heads a column.
+        Header(position, wanted.matches(row), _filled(row) + (not row[0].strip()))
         for position, row in islice(filled, MAX_TITLE_ROWS + 1)
     ]
     if not candidates:

@@ -41,10 +41,18 @@ _MISREAD = regex.compile(
     r"|[\p{L}--\p{ASCII}]{4}"  # Ïðèâåò
     r"|\p{L}[^\p{L}\p{ASCII}’´–—…·\xa0\xad]+\p{L}"  # ma³y
     r"|\p{L}[„‚£¥¢§¿¡±‰]|[£¥¢§³¼½¾‰]\p{L}"  # caf‚
+    r"|\p{Lu}[\p{Lu}--\p{ASCII}]\p{Ll}{2}|\p{Ll}–\p{Ll}{1,2}\b"  # ZŸrich, ni–o
+    r"|(?<!\S)(?:[\p{L}--\p{ASCII}]{2,}|’\w?|[½¼¾][^\p{ASCII}]|[¿¡]\w)(?!\S)"  # ÄÁ, ’j
+    r"|\d[¿¡]|[¿¡](?![\w¿¡])"
     r"|[^\p{L}\p{ASCII}\xa0]{3}",
     regex.V1,
 )
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+# Central European letters, read as Western ones, land where no Western language puts them.
+_NOT_WESTERN = regex.compile(
+    r"õ(?!e)|ã(?![eios]|\b)|è[aeiouy]|[aeu]è\b|iæ\b|ñ(?![aeiouáéíóú])|[ìò]\w{2}|ù\w|[zj]ê|î[er]",
+    regex.IGNORECASE,
+)
+_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]+")
 _LETTERS = regex.compile(r"\p{L}+")
 _ENOUGH_BYTES = 60
 
@@ -71,15 +79,16 @@ def _latin_encoding(sample: bytes) -> str | None:
     one_language = [name for name in spelled if _fits(readings[name], _LATIN[name])]
     if "cp1252" in one_language or ("cp1252" in spelled and not one_language):
         return "cp1252"
-    if "cp1252" not in spelled and len({readings[name] for name in spelled}) == 1:
-        return next(iter(one_language), None)
-    return None
+    if "cp1252" in spelled or b" " not in sample:  # one word is too little for a rarer encoding
+        return None
+    return one_language[0] if len({readings[name] for name in one_language}) == 1 else None
 
 
 def _well_spelled(text: str, alphabets: tuple[str, ...]) -> bool:
     return (
         all(mark.isascii() or mark.isalpha() or mark in _SYMBOLS for mark in set(text))
         and not _MISREAD.search(text)
+        and not (alphabets is _WESTERN and _NOT_WESTERN.search(text))
         and all(_fits(word, alphabets) for word in _LETTERS.findall(text))
     )
 

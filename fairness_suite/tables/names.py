@@ -10,7 +10,7 @@ from fairness_suite.tables.cells import clean_text
 _CAMEL_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})")
 _WORD_GAP = regex.compile(r"[\s_\p{Pd}]+")
 _DASH = regex.compile(r"[\p{Pd}−]")
-_INVISIBLE = regex.compile(r"\p{Cf}")
+_INVISIBLE = regex.compile(r"[\p{Cf}\x00]")
 _GAP_BETWEEN_LETTERS = regex.compile(r"(?<=[\p{L}\p{M}])[ -]+(?=\p{L})")
 _SPACE_NOT_BETWEEN_DIGITS = regex.compile(r"(?<!\d) | (?!\d)")
 

@@ -33,6 +33,7 @@ _REFUSED = {
     ),
 }
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{\]])')
+_CODE_FENCE = re.compile(r"```\w*(?=[\r\n])")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _CHUNK = 2**24
 
@@ -87,6 +88,8 @@ def _read_raw(path: Path, source: str, wanted: Wanted) -> RawTable:
             raise InputError(f"{source} is {what}.")
     text = decode(data, source)
     del data
+    if fence := _CODE_FENCE.match(text):  # copied from a chat or a README
+        text = text[fence.end() :].rstrip().removesuffix("```")
     named_json = _JSON_SUFFIXES & {suffix.lower() for suffix in path.suffixes}
     if _JSON_START.match(text) or (named_json and not _has_plain_header(text, wanted)):
         return read_json(text, source, wanted)

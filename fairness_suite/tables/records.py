@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from fairness_suite.errors import InputError
-from fairness_suite.tables.cells import plain_text, quoted
+from fairness_suite.tables.cells import column_texts, plain_text, quoted
 from fairness_suite.tables.grid import read_grid
 from fairness_suite.tables.limits import check_size
 from fairness_suite.tables.names import Wanted
@@ -33,7 +33,8 @@ def _parse(text: str, source: str) -> tuple[list[Any], list[int]]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    values, lines = [], []
+    values: list[Any] = []
+    lines = []
     line, start, end = 1, 0, 0
     while found := _VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
@@ -46,7 +47,7 @@ def _parse(text: str, source: str) -> tuple[list[Any], list[int]]:
             cause = error.msg.removesuffix(" at").removesuffix(" starting")
             raise InputError(
                 f"{source}, {where}: not valid JSON ({cause} at line {error.lineno}, "
-                f"column {error.colno})."
+                f"column {error.colno}).{_hint(text, error.pos)}"
             ) from None
         except ValueError as error:
             raise InputError(f"{source}, in the JSON from line {line}: {error}") from None
@@ -54,6 +55,19 @@ def _parse(text: str, source: str) -> tuple[list[Any], list[int]]:
         lines.append(line)
         check_size(source, rows=len(values))
     return values, lines
+
+
+def _hint(text: str, position: int) -> str:
+    found = text[position : position + 1]
+    if not found:
+        return " The file is cut short."
+    if found in "/#":
+        return " JSON has no comments."
+    if found in "'“":
+        return ' JSON needs straight double quotes (").'
+    if found in "]}" and text[:position].rstrip().endswith(","):
+        return " Remove the comma after the last item."
+    return ""
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -79,16 +93,16 @@ def _from_records(records: Sequence[Any], source: str, place: Callable[[int], st
             )
     header = list(dict.fromkeys(chain.from_iterable(records)))
     check_size(source, rows=len(records), columns=len(header))
-    columns = [[plain_text(record.get(key)) for record in records] for key in header]
+    columns = [column_texts([record.get(key) for record in records]) for key in header]
     return RawTable(header, columns, place)
 
 
 def _from_object(fields: dict[str, Any], source: str, wanted: Wanted) -> RawTable | None:
     """The table that an object lays out or wraps, or None if the object is one record."""
     values = list(fields.values())
-    if isinstance(fields.get("columns"), list) and isinstance(fields.get("data"), list):
-        if not any(isinstance(row, dict) for row in fields["data"]):
-            return _from_split(fields["columns"], fields["data"], source)
+    header, rows = fields.get("columns"), fields.get("data")
+    if isinstance(header, list) and isinstance(rows, list) and not _all_are(dict, rows):
+        return _from_split(header, rows, source)
 
     own = wanted.matches(fields)
     arrays = {
@@ -116,7 +130,7 @@ def _from_object(fields: dict[str, Any], source: str, wanted: Wanted) -> RawTabl
         if len(set(map(len, values))) > 1:
             lengths = ", ".join(f"{quoted(key)} has {len(fields[key])}" for key in [*fields][:30])
             raise InputError(f"{source} has columns of different lengths: {lengths}.")
-        return RawTable([*fields], [[*map(plain_text, column)] for column in values], record_place)
+        return RawTable([*fields], list(map(column_texts, values)), record_place)
     if not own and [] in values:
         raise InputError(f"{source} has no rows.")
     return None
@@ -129,7 +143,7 @@ def _from_split(header: list[Any], rows: list[Any], source: str) -> RawTable:
                 f"{source}, {record_place(position)}: expected an array of {len(header)} values, "
                 "one for each column."
             )
-    columns = [[plain_text(row[at]) for row in rows] for at in range(len(header))]
+    columns = [column_texts([row[at] for row in rows]) for at in range(len(header))]
     return RawTable([plain_text(name) for name in header], columns, record_place)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairness_suite.tables.cells import encodable, escape_formula, plain_text
+from fairness_suite.tables.cells import column_texts, encodable, escape_formula, plain_text
 from fairness_suite.tables.frames import frame_columns
 
 
@@ -20,7 +20,10 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
     There is no byte-order mark: the csv module would make it part of the first column's name.
     """
-    columns = [[escape_formula(name), *map(_cell, values)] for name, values in frame_columns(frame)]
+    columns = [
+        [escape_formula(name), *column_texts(values, _cell)]
+        for name, values in frame_columns(frame)
+    ]
     text = io.StringIO(newline="")
     csv.writer(text).writerows(zip(*columns, strict=True))
     write_text(path, text.getvalue())
