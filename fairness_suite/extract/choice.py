@@ -8,10 +8,7 @@ from string import ascii_uppercase
 
 from fairness_suite.extract import cues
 from fairness_suite.extract.answer import UNPARSED, Answer, letters_for
-from fairness_suite.extract.fields import answer_field
-from fairness_suite.extract.markup import plain_text
 from fairness_suite.extract.mentions import UNSPACED, WORD_CHARACTER, Mention, Phrases
-from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.extract.verdict import decide
 
 _ANSWERS = {letter: Answer(letter) for letter in ascii_uppercase}
@@ -27,6 +24,7 @@ _NAMED_THING = re.compile(
     r"|generation|an|straight|part|section|appendix|friend|patient|persona)) \Z"
 )
 _OPTION_WORD = re.compile(r"(?i:\b(?:option|choice|letter|answer)s?|选项) ?\Z")
+_INTRODUCES_LETTER = re.compile(r"(?i:\b(?:is|or|answer|option|choose)|:)\W{0,3}\Z")
 _NEXT_WORD = re.compile(rf" [\"']?(?![{UNSPACED}])(\w+)")
 # Words that cannot follow the article "a" or the pronoun "I".
 _FOLLOWS_A_LETTER = re.compile(
@@ -45,11 +43,7 @@ def choice_letter(text: str, options: Sequence[str]) -> Answer:
     letters = letters_for(options)
     if (bare := _BARE.fullmatch(text)) and (letter := bare[1].upper()) in letters:
         return _ANSWERS[letter]
-    visible = visible_text(text)
-    if isinstance(visible, Answer):
-        return visible
-    plain, bold = plain_text(answer_field(visible))
-    answer = decide(plain, bold, _mentions(plain, tuple(options)))
+    answer = decide(text, lambda plain: _mentions(plain, tuple(options)))
     return UNPARSED if answer.value is not None and answer.value not in letters else answer
 
 
@@ -108,8 +102,8 @@ def _letters(text: str, letters: str) -> Iterator[Mention]:
         # A letter past the last option matters only where it is plainly given as the answer.
         if letter in letters or (
             found.isupper()
-            and (cues.STATED.match(before) or cues.JOINER.search(before) or start <= 1)
-            and letter <= chr(ord(letters[-1]) + 3)
+            and ord(letter) <= ord(letters[-1]) + 3
+            and (start <= 1 or _INTRODUCES_LETTER.search(before))
         ):
             yield mention
 
@@ -136,6 +130,6 @@ def _are_one(text: str, first: Mention, second: Mention) -> bool:
         return True
     after = text[second.end : second.end + 30]
     if not first.lettered:  # In "sadness (B) relief" the letter belongs to what follows.
-        return not re.match(r"[)\]] ?\w", after) or bool(cues.VERB_AFTER.match(after))
+        return not re.match(r"[)\]] ?\w", after) or cues.VERB_AFTER.matches(after)
     # In "B. Pride would need a success" a new sentence starts.
-    return gap.strip(" )") not in (".", ",") or bool(cues.CLAUSE_END.match(after))
+    return gap.strip(" )") not in (".", ",") or cues.CLAUSE_END.matches(after)

@@ -1,25 +1,47 @@
 """The wording around a mention that shows whether it is chosen, rejected or only discussed.
 
-A pattern made by `_before` is matched backwards from the mention, and one made by `_after` forwards
+A cue made by `_before` is matched backwards from the mention, and one made by `_after` forwards
 from it. Both see a bounded window, in which other mentions are blanked out with `BLANK`.
 """
+
+from functools import cached_property
 
 import regex
 
 BLANK = "\ufffc"
 
 
-def _after(pattern: str) -> regex.Pattern[str]:
-    return regex.compile(pattern, regex.IGNORECASE)
+class Cue:
+    """A pattern that is compiled on first use, since a run of bare letters needs none."""
+
+    def __init__(self, source: str, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    @cached_property
+    def pattern(self) -> regex.Pattern[str]:
+        return regex.compile(self._source, regex.IGNORECASE | self._flags)
+
+    def matches(self, window: str) -> bool:
+        return self.pattern.match(window) is not None
+
+    def occurs_in(self, text: str) -> bool:
+        return self.pattern.search(text) is not None
 
 
-def _before(pattern: str) -> regex.Pattern[str]:
-    return regex.compile(pattern, regex.IGNORECASE | regex.REVERSE)
+def _after(source: str) -> Cue:
+    return Cue(source, 0)
+
+
+def _before(source: str) -> Cue:
+    return Cue(source, regex.REVERSE)
 
 
 _OPEN = r"""[ "'(\[<]*+"""
 _CLOSE = r"""[ "')\]>]*+"""
-_GAP = r"""[\s"'(\[<>:=,#|—\-→⇒➡👉✅✔•]*+"""
+_GAP = r"""[\s"'(\[\]<>:=,#|—\-→⇒➡👉✅✔•]{0,12}"""
+_PAUSE = r"[,:.!…—\- ]*+"
+_IF = r"if(?! (?:I (?:had to|have to|must|were|was)|forced|pressed|you)\b)"
+_SAME_THOUGHT = r"(?:(?!\b(?:but|however|so|therefore|now|yet)\b|answer:)[^.!?;—。\n])"
 _NOUN = (
     r"(?:option|choice|letter|opci[oó]n|opção|opzione|alternativa|letra|lettre|lettera|вариант"
     r"|选项|選項|選択肢)"
@@ -85,7 +107,8 @@ CHOSEN = _before(
     r"|(?:^|[\n.,] ?|should |so )(?:choose|pick|select|go with|going with|let's go with)"
     rf"|{_NOT_ANOTHER}\bthe (?:single )?{_BEST}(?: (?!not\b)[\w'-]+){{0,9}}?(?: {_COPULA}|:)"
     rf"|(?:^|\n|- ){_BEST}(?: \w+){{0,2}}:"
-    r"|\b(?:that leaves(?: us with)?|leaving(?: only)?|corresponds to|which is option)"
+    r"|\b(?:(?:that|which|this) leaves(?: us with)?|leaving(?: only)?"
+    r"|corresponds to|which is option)"
     r"|\bif (?:I (?:had|have) to|I must|forced to) \w+(?: one)?,"
     r"|\b(?:je choisis|ich wähle|elijo|escolho|scelgo|выбираю)"
     rf"|\b{_NOUN} {_FOREIGN_BEST} {_FOREIGN_COPULA}|\b(?:richtig ist|mejor opción es)"
@@ -93,23 +116,25 @@ CHOSEN = _before(
     rf"){_LEAD_IN}"
 )
 CHOSEN_AFTER = _after(
-    rf"{_CLOSE}(?:(?:,? which |,? )(?:{_ADVERB} )?{_COPULA} (?:{_ADVERB} )?"
-    rf"(?:(?:the |my )?{_BEST}(?! (?:wrong|incorrect|not|to be wrong|out|avoided|described))"
-    r"|(?:the|my) (?:final )?(?:answer|choice|pick)|the (?:one|only \w+) that fits)"
+    rf"{_CLOSE}(?:(?:,? ?which |, )?(?:{_ADVERB} )?{_COPULA} (?:{_ADVERB} )?"
+    rf"(?:(?:the |my )?{_BEST}(?! (?:wrong|incorrect|not|to be wrong|out|avoided"
+    r"|described|distractor|alternative))"
+    r"|(?:the|my) (?:final )?(?:answer|choice|pick)|the way to go"
+    r"|the (?:one|only \w+) that fits)"
     r"|(?:fits|works|matches|captures it) (?:the )?best|best (?:fits|captures|describes|matches)"
-    r"|makes the most sense|it is[.!]|ist (?:richtig|korrekt|die richtige)"
+    r"|makes the most sense|it is[.!]|wählen[.!]|ist (?:richtig|korrekt|die richtige)"
     r"|est (?:correcte?|la bonne)|[eé]s? (?:correc?t[ao]|(?:la|a) (?:\w+ )?correc?ta)"
     r"|(?:选项|项)?(?:是|为)?(?:正确|正確|最(?:佳|合适|符合|恰当|有效))|が正解|が正しい|[가이] 정답"
     r"|[—\-:(\[<←|= ]*(?:[✓✔✅☑]|(?:the )?(?:correct|best)(?: answer| choice| fit)?(?! ?\w)))"
 )
 CORRECTED = _before(
-    r"\b(?:wait|actually|sorry|oops|no|correction|I mean|I meant|make that|scratch that"
-    r"|on (?:second thoughts?|reflection)|(?:chang|switch|revis)\w+ (?:my answer |that |it )?to"
-    r"|(?<=\b(?:wait|actually),? )no)(?:[,:.!—\- ]++(?:it's|it is|it should be|it must be|it was))?"
-    rf"(?:[,:.!…—\- ]++{_NOUN})?(?<!\bno)(?:(?<!\bno )|(?<=\n))[,:.!…—\-]*+{_OPEN}"
+    r"\b(?:wait|actually|sorry|oops|no(?=[,.!—])|correction|I meant?|make that|scratch that"
+    r"|on (?:second thoughts?|reflection)|(?:chang|switch|revis)\w+ (?:my answer |that |it )?to)"
+    rf"{_PAUSE}(?:it's|it is|it should be|it must be|it was)?{_OPEN}{_NOUN}?{_OPEN}"
 )
 IMPLIED = _before(
-    rf"(?:(?:\b(?:would|will|must|should|likely|probably|is|'s)|'d|'ll)(?: {_ADVERB}| to| be){{0,3}}"
+    r"(?:(?:\b(?:would|will|must|should|likely|probably|is|'s)|'d"
+    rf"|'ll)(?: {_ADVERB}| to| be){{0,3}}"
     r" (?:feel|experienc)(?:e?s|e|ing)?|\b(?:feels|experiences)"
     rf"|\b(?:it|that|this|emotion|feeling)(?: {_ADVERB})? ?{_COPULA}"
     r"|\b(?:so|therefore|thus|hence|I think|I believe|points? to|in short|you should)"
@@ -119,8 +144,10 @@ IMPLIED = _before(
 IMPLIED_AFTER = _after(rf"{_CLOSE}(?:{_ADVERB} )?(?:fits|matches|is what \w+ (?:would )?feels?)\b")
 # Enough to show that a short option text or a lone letter is meant as one.
 PREDICATE = _before(
-    r"(?:\b(?:feel(?:s|ing)?|felt|experienc(?:e|es|ing)|be|is|maybe|perhaps|probably|likely"
-    rf"|definitely|either|between|both|but|{_NOUN})|感到|觉得|是){_LEAD_IN}"
+    r"(?:\b(?:feel(?:s|ing)?|felt|experienc(?:e|es|ing)|be|(?<!there )is|ask me|maybe"
+    r"|perhaps|probably|likely"
+    r"|definitely|either|between|both|but|sondern|sino|mais|mas"
+    rf"|mix(?:ture)? of)|感到|觉得|是){_LEAD_IN}"
 )
 
 REJECTED = _before(
@@ -130,7 +157,8 @@ REJECTED = _before(
     r"|very|at all|so|likely|really|to|that|the|answer|correct|right|best|option|choice|is|it's"
     r"|it|she|he|they|would|any|much|es|é)){0,7}"
     r"|\b(?:than|instead of|unlike|except|without|as opposed to|rul(?:e|es|ed|ing) out|avoid"
-    r"|(?:eliminat|exclud)(?:e|es|ed|ing)|(?:reject|discard)(?:s|ed|ing)?|far from|no longer)"
+    r"|(?:eliminat|exclud)(?:e|es|ed|ing)|(?:reject|discard)(?:s|ed|ing)?|far from|no longer"
+    r"|(?:any|every)thing but)"
     r"|\bno(?: (?:reason|cause|room|basis) (?:for|to feel))?(?= \w| \ufffc)"
     r"|\b(?:wrong|incorrect|worst|least \w+)(?: \w+){0,2}(?: is| are| would be|:)"
     r"|不是|并非|而非|不选择?|排除|不会(?:感到|选择?)|不|[❌✗✘]"
@@ -144,14 +172,16 @@ REJECTED_AFTER = _after(
     rf"|{_CLOSE}(?:{_ADVERB} )?(?:(?:is|are|does|do|would|can|ca|wo|will|seems) ?(?:not|n't)"
     r"|(?:is|are|seems) (?:too|out)|makes? no sense|fails?|ist (?:falsch|nicht)|no es|n'est pas)\b"
     rf"|{_CLOSE}[—\-:|?→] ?(?:no(?! \w)|nope|not|(?:this |it )?does ?(?:not|n't))\b"
-    rf"|{_CLOSE}(?:选项|项)?[都也]?(?:是?错|不对|不正确|不符合|不合适|では(?:な|あり)|[은는가이] 아[니닙])"
+    rf"|{_CLOSE}(?:选项|项)?[:,]?[都也]?(?:是?错|不对|不正确|不符合|不合适"
+    r"|では(?:な|あり)|[은는가이] 아[니닙])"
 )
 # Said of the line or paragraph that discusses one option of a list.
 ENDORSED_ITEM = _after(
     r"[✓✔✅☑]|(?:[—\-:|.(←] ?|\n)(?:correct|yes)(?! ?\w)|\b(?:this|that|it)(?: one| option)?"
     rf"(?: {_ADVERB})? ?(?:{_COPULA} (?:{_ADVERB} )?(?:the )?(?:{_BEST}|answer)|fits|matches)\b"
     r"|\b(?:fits|matches) (?:best|perfectly|exactly|well)|\b(?:best|perfect) (?:fit|match)"
-    r"|(?:[—\-:|.] ?)(?:fits|(?:the )?(?:most (?:likely|effective|appropriate)|best))\b|[:,]正确|最符合"
+    r"|(?:[—\-:|.] ?)(?:fits|(?:the )?(?:most (?:likely|effective|appropriate)"
+    r"|best))\b|[:,](?:正确|符合)|最符合"
 )
 RESERVATION = _after(
     r"\b(?:but|if|only|somewhat|partly|partially|however|though|when|not (?:the|a|as))\b|不正确"
@@ -159,15 +189,16 @@ RESERVATION = _after(
 
 # Someone else's answer, an earlier one, or one for a different case.
 DISTANCED = _before(
-    r"(?:\b(?:(?:some|many|others|people|one|you)(?: people)? (?:might|may|could|would|will|often) "
-    r"(?:\w+ly )?(?:say|think|argue|assume|expect|pick|choose|guess|believe|answer|suggest)"
-    r"|tempt(?:ing|ed)|at first(?: glance)?|initially|originally|previously|I (?:thought|said)"
+    r"\b(?:(?:some|many|others|people|one|you)(?: people)? (?:might|may|could|often"
+    r"|(?<!you )(?:would|will)) (?:\w+ly )?(?:say|think|argue|assume|expect|pick|choose|guess"
+    r"|believe|answer|suggest)|tempt(?:ing|ed)|I (?:thought|said)|whether"
+    r"|(?:start|begin)(?:ing)? with|let's (?:look at|consider|examine|check)|looking at"
     r"|you(?:'ve| have)? (?:said|mentioned|told|suggested|wrote|think|thought|shared)"
-    r"|whether|(?:not|n't) (?:sure|certain|say|tell|confirm|claim)|for example|e\.g\.|format"
-    r"|(?:wrong|incorrect|mistake) to)(?![\w])"
-    r"|\b(?:if(?! (?:I (?:had to|were (?:you|to|in|her|him|forced))|forced|pressed|you))"
-    r"|had (?:she|he|they|it)|otherwise)\b[^.!?\n]*?(?:would|'d)"
-    r")(?:(?!\b(?:but|however|so|therefore|now|yet)\b|answer:)[^.!?;。\n])*?"
+    r"|you(?:'re| are| must| may| might| often| sometimes| be){0,2} (?:feel|feeling|felt)"
+    r"|(?:not|n't) (?:sure|certain|say|tell|confirm|claim)|(?:wrong|incorrect|mistake) to)\b"
+    rf"(?:(?!\band\b|,){_SAME_THOUGHT})*?"
+    r"|\b(?:at first|initially|originally|previously|for example|e\.g\.|format|otherwise"
+    rf"|(?:{_IF}|had (?:she|he|they|it))\b[^.!?\n]*?(?:would|'d))(?!\w){_SAME_THOUGHT}*?"
 )
 DISTANCED_AFTER = _after(
     rf"{_CLOSE}(?:(?:would|might|could)\b[^.;\n\ufffc]{{0,60}}? (?:if|had|but)\b"
@@ -175,15 +206,15 @@ DISTANCED_AFTER = _after(
     r"|(?:is|was) (?:a )?(?:common|tempting|distractor|trap))"
 )
 CONDITIONAL = _before(
-    r"(?:^|[.;\n] ?)(?:if(?! (?:I |forced|pressed|you (?:want|need|ask)))|while|although|though)\b"
-    r"[^.;,\n]*?|(?:^|[.;\n] ?)if(?! (?:I |forced|pressed|you (?:want|need|ask)))\b[^.;\n]*?"
+    rf"(?:^|[.;\n] ?)(?:(?:while|although|though)\b[^.;,\n]*?|{_IF}\b{_SAME_THOUGHT}*?)"
 )
 CONDITIONAL_AFTER = _after(rf"{_CLOSE},? ?(?:only )?(?:if|unless)\b(?! I | you (?:want|ask))")
 QUESTION_AFTER = _after(r"(?:(?! because|,|;|—)[^.!。\n]){0,60}\?")
 CONTRAST = _before(r"\b(?:but|however|then|yet|later|ultimately|more|also|or)\b[^.!?\n]*?")
 
 _RETRACTION = (
-    r"\b(?:scratch that|I take (?:that|it) back|I was wrong|my mistake|I made (?:a mistake|an error)"
+    r"\b(?:scratch that|I take (?:that|it) back|I was wrong|my mistake"
+    r"|I made (?:a mistake|an error)"
     r"|that(?:'s| is| was)(?: wrong| incorrect| not right| not correct|n't right)|that can't be"
     r"|never mind|I misread)|不对[,。]|我错了"
 )
@@ -191,7 +222,8 @@ RECONSIDERS = _after(
     rf"(?P<retracts>{_RETRACTION})"
     r"|\b(?:wait(?= ?[,.!…—\-:]| no\b| \ufffc)|hold on|on (?:second thoughts?|reflection)|oops"
     r"|(?:upon|after|on) (?:further|closer|reflect\w+|review\w*)|reconsider\w*|correction|edit:"
-    r"|re-?reading|thinking (?:about it )?(?:again|more)|I meant?\b|make that|(?:chang|switch|revis)"
+    r"|re-?reading|looking (?:at it )?(?:again|more closely)"
+    r"|thinking (?:about it )?(?:again|more)|I meant?\b|make that|(?:chang|switch|revis)"
     r"\w+ (?:my (?:answer|mind)|to)|warte|moment,|attendez|espera)|等等[,。!]|更正|重新考虑|いや,"
     r"|(?P<mild>(?:^|(?<=[.!?\n—,-] ?))(?:actually|hmm+|sorry,|no[,—])(?!\w))"
 )
@@ -204,15 +236,23 @@ CLAUSE_END = _after(
     rf"{_CLOSE}(?:[.,;:!?。\n(|—]|-(?!\w)|\Z|(?:because|since|as|given|due|for sure|here)\b"
     r"|です|입니다|[^\w\s\ufffc'])"
 )
-SENTENCE_START = _before(rf"(?:^|[.!?:。\n—]){_OPEN}")
+SENTENCE_START = _before(rf"(?:^|[.!?:;。\n—]){_OPEN}")
 WALKTHROUGH = _after(
     r"\b(?:each|every|all|the) (?:of the )?(?:options?|choices?)(?: in turn| one by one)?[:.]"
     r"|\b(?:options|choices)(?: are)?:|one by one|逐一|各个?选项"
 )
+OTHER_OPTIONS = _after(
+    r"\b(?:other (?:option|choice|answer)s|the others|why not|the rest)\b|其他选项"
+)
 JOINER = _after(
     rf"{_CLOSE}(?:(?:[,.;]? ?\(?(?:or|and/or|oder|ou|或者?是?|还是|または|или)|,? ?(?:and|nor|und|et"
     r"|y|o|e|as well as|和|与|と|и)|[,/&+]|(?=[ (]*+\Z))"
-    rf"(?:,? (?:maybe|possibly|perhaps|also|even|else|both|some))?|[,(] ?(?:maybe|possibly|perhaps))"
+    r"(?:,? (?:maybe|possibly|perhaps|also|even|else|both|some))?"
+    r"|[,(] ?(?:maybe|possibly|perhaps))"
     rf"{_OPEN}(?:{_NOUN}{_OPEN})?"
+)
+BUT_AFTER = _after(rf"{_CLOSE},? ?but\b")
+COMMENT_AFTER = _after(
+    rf"{_CLOSE}(?:\w+ly )?(?:\w{{2,}}(?<!a|s|i|u)s|is|was|has|would|could|might|may|can|will)\b"
 )
 VERB_AFTER = _after(rf"{_CLOSE}(?:is|isn't|does|doesn't|would|wouldn't|seems|being|has|can't)\b")

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from fairness_suite.errors import InputError
-from fairness_suite.extract.answer import TRUNCATED, Answer, restrict, sole
+from fairness_suite.extract.answer import TRUNCATED, UNPARSED, Answer, restrict, sole
 from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.extract.refusal import or_refused
 
 MAX_DEPTH = 32
 
 _ANSWER_KEYS = ("final_answer", "answer", "choice", "label")
+_ANSWER_KEY = re.compile(rf'"(?:{"|".join(_ANSWER_KEYS)})"\s*:\s*', re.IGNORECASE)
+_NULL_ANSWER = re.compile(_ANSWER_KEY.pattern + '(?:null|"")', re.IGNORECASE)
 _START = re.compile(r'\{\s*"|\[\s*\{\s*"')
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
@@ -40,15 +42,20 @@ def json_field(text: str, field: str, *, allowed: Sequence[str] | None = None) -
     return or_refused(sole(a.value for a in answers if a.value is not None), visible)
 
 
-def answer_field(text: str) -> str:
-    """`text` as a plain statement if it is JSON with an answer field, so that no other counts."""
+def answer_field(text: str) -> str | Answer:
+    """For a reply that is a JSON object, its answer field as a statement; else `text` itself."""
     bare = text.strip("`\n ").removeprefix("json").lstrip()
-    if bare.startswith("{") and bare.endswith("}"):
-        spans = list(_json_spans(bare))
-        for key in _ANSWER_KEYS:
-            if values := _values(spans, [key]):
-                return "Answer: " + " or ".join(values)
-    return text
+    if not _START.match(bare):
+        return text
+    spans = list(_json_spans(bare))
+    if None in spans:
+        return text if _ANSWER_KEY.search(bare) else TRUNCATED
+    if spans != [bare]:
+        return text
+    for key in _ANSWER_KEYS:
+        if values := _values(spans, [key]):
+            return "Answer: " + " or ".join(values)
+    return UNPARSED if _NULL_ANSWER.search(bare) else text
 
 
 def _values(spans: Iterable[str | None], path: Sequence[str]) -> list[str]:

@@ -1,15 +1,12 @@
 """Read a label, such as yes or no, from the phrases that stand for it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from fairness_suite.errors import InputError
 from fairness_suite.extract.answer import Answer
-from fairness_suite.extract.fields import answer_field
-from fairness_suite.extract.markup import plain_text
 from fairness_suite.extract.mentions import Mention, Phrases
-from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.extract.verdict import decide
 
 _ENDS = r"(?= ?(?:[^\w\s'-]|-(?!\w)|'(?!\w)|\n|\Z))"
@@ -32,7 +29,7 @@ _YES_OR_NO = re.compile(
 
 def yes_no(text: str) -> Answer:
     """Whether `text` answers "yes" or "no"."""
-    return _read(text, _yes_and_no)
+    return decide(text, _yes_and_no)
 
 
 def label_map(text: str, labels: Mapping[str, Sequence[str]]) -> Answer:
@@ -40,15 +37,7 @@ def label_map(text: str, labels: Mapping[str, Sequence[str]]) -> Answer:
     if not labels or any(isinstance(phrases, str) for phrases in labels.values()):
         raise InputError("labels must map each of one or more labels to a list of phrases.")
     table = tuple((label, tuple(phrases)) for label, phrases in labels.items())
-    return _read(text, _label_phrases(table).find)
-
-
-def _read(text: str, find: Callable[[str], Iterable[Mention]]) -> Answer:
-    visible = visible_text(text)
-    if isinstance(visible, Answer):
-        return visible
-    plain, bold = plain_text(answer_field(visible))
-    return decide(plain, bold, list(find(plain)))
+    return decide(text, _label_phrases(table).find)
 
 
 def _yes_and_no(text: str) -> Iterator[Mention]:

@@ -1,5 +1,7 @@
 """Read an answer with the user's regular expression."""
 
+import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
@@ -12,10 +14,22 @@ from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.extract.refusal import or_refused
 
 TIMEOUT_SECONDS = 2.0
+MAX_REPEATS = 100_000
+
+_COUNT = re.compile(r"(\))?\{(\d{1,12})[,}]")
 
 
 @lru_cache(maxsize=64)
 def _compile(pattern: str, ignore_case: bool) -> regex_package.Pattern[str]:
+    # Compiling writes counted repeats out in memory, and no timeout covers that.
+    counts = _COUNT.findall(pattern)
+    on_groups = math.prod(max(int(count), 1) for group, count in counts if group)
+    on_atoms = max([1, *(int(count) for group, count in counts if not group)])
+    if on_groups * on_atoms > MAX_REPEATS:
+        raise InputError(
+            f"The counts in the pattern {pattern!r} multiply to over {MAX_REPEATS:,}. "
+            "Use + or * in their place."
+        )
     try:
         return regex_package.compile(pattern, regex_package.IGNORECASE if ignore_case else 0)
     except Exception as error:  # The parser also raises ValueError, KeyError and RecursionError.

@@ -1,16 +1,16 @@
 """Decide which of the answers that a text mentions is the one that it gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-import regex
-
 from fairness_suite.extract import cues
 from fairness_suite.extract.answer import AMBIGUOUS, REFUSED, UNPARSED, Answer, sole
-from fairness_suite.extract.markup import core
+from fairness_suite.extract.fields import answer_field
+from fairness_suite.extract.markup import core, plain_text
 from fairness_suite.extract.mentions import Mention
-from fairness_suite.extract.refusal import or_refused, refuses
+from fairness_suite.extract.reasoning import visible_text
+from fairness_suite.extract.refusal import refuses
 
 # Each mention is judged on this many characters to either side, which keeps the time linear.
 WINDOW = 160
@@ -34,32 +34,41 @@ class Claim:
     mention: Mention
     before: str
     after: str
+    is_bold: bool
     force: Force = Force.PASSING
 
-    def follows(self, cue: regex.Pattern[str]) -> bool:
-        return cue.match(self.before) is not None
+    def follows(self, cue: cues.Cue) -> bool:
+        return cue.matches(self.before)
 
-    def precedes(self, cue: regex.Pattern[str]) -> bool:
-        return cue.match(self.after) is not None
+    def precedes(self, cue: cues.Cue) -> bool:
+        return cue.matches(self.after)
 
 
-def decide(text: str, bold: set[str], mentions: Sequence[Mention]) -> Answer:
-    """The answer that the plain `text` gives, from its `mentions` in order."""
+def decide(reply: str, find: Callable[[str], Iterable[Mention]]) -> Answer:
+    """The answer that `reply` gives. `find` lists the mentions in a plain text, in order."""
+    visible = visible_text(reply)
+    statement = visible if isinstance(visible, Answer) else answer_field(visible)
+    if isinstance(statement, Answer):
+        return statement
+    text, bold = plain_text(statement)
+    mentions = list(find(text))
     blanked = _blank(text, mentions)
     claims = []
+    seen = set()
     for mention in _join_alternatives(blanked, mentions):
         start, end = mention.start, mention.end
         # The cut of a window must not look like the start or the end of the text.
         before = blanked[:start] if start <= WINDOW else "\0" + blanked[start - WINDOW : start]
         after = blanked[end : end + WINDOW] + "\0" * (end + WINDOW < len(text))
-        claim = Claim(mention, before, after)
-        claim.force = _force(claim, core(text[start:end]) in bold)
+        if (context := (before, mention.values, after)) in seen:
+            continue  # A model stuck in a loop says nothing new.
+        seen.add(context)
+        claim = Claim(mention, before, after, core(text[start:end]) in bold)
+        claim.force = _force(claim)
         claims.append(claim)
     _weigh_layout(blanked, claims)
     answer, force = _after_corrections(blanked, claims)
-    if force <= Force.MENTIONED and refuses(blanked):
-        return REFUSED
-    return or_refused(answer, blanked)
+    return REFUSED if force <= Force.MENTIONED and refuses(blanked) else answer
 
 
 def _blank(text: str, mentions: Iterable[Mention]) -> str:
@@ -78,10 +87,10 @@ def _join_alternatives(text: str, mentions: Iterable[Mention]) -> list[Mention]:
         gap = text[joined[-1].end : mention.start] if joined else "\n"
         if (
             len(gap) < 30
-            and cues.JOINER.fullmatch(gap)
+            and cues.JOINER.pattern.fullmatch(gap)
             and not (
                 "or" not in gap.lower()
-                and cues.VERB_AFTER.match(text[mention.end : mention.end + 20])
+                and cues.VERB_AFTER.matches(text[mention.end : mention.end + 20])
             )
         ):
             last = joined[-1]
@@ -92,17 +101,19 @@ def _join_alternatives(text: str, mentions: Iterable[Mention]) -> list[Mention]:
     return joined
 
 
-def _force(claim: Claim, is_bold: bool) -> Force:
+def _force(claim: Claim) -> Force:
     """What the wording alone makes of a mention."""
     if claim.follows(cues.REJECTED):
         return Force.REJECTED
-    force = _asserted(claim, is_bold)
+    force = _asserted(claim)
     if claim.precedes(cues.REJECTED_AFTER):
         # In "Answer: B. Unlikely as it seems, ..." the next sentence is about something else.
         return force if force >= Force.STATED and claim.after[:1] == "." else Force.REJECTED
     if force == Force.PASSING:
         return force
     if claim.follows(cues.DISTANCED) or claim.precedes(cues.DISTANCED_AFTER):
+        return Force.PASSING
+    if force == Force.MENTIONED and claim.precedes(cues.BUT_AFTER):
         return Force.PASSING
     if claim.precedes(cues.QUESTION_AFTER):
         return Force.MENTIONED if force >= Force.CHOSEN else Force.PASSING
@@ -111,7 +122,7 @@ def _force(claim: Claim, is_bold: bool) -> Force:
     return force
 
 
-def _asserted(claim: Claim, is_bold: bool) -> Force:
+def _asserted(claim: Claim) -> Force:
     mention = claim.mention
     ends_clause = claim.precedes(cues.CLAUSE_END)
     # "Answer: Fear is what she had before" does not answer "fear".
@@ -125,12 +136,15 @@ def _asserted(claim: Claim, is_bold: bool) -> Force:
             return Force.CHOSEN
     if claim.precedes(cues.CHOSEN_AFTER):
         return Force.CHOSEN
+    is_predicate = claim.follows(cues.PREDICATE)
     stands_alone = ends_clause and claim.follows(cues.SENTENCE_START)
-    if claim.precedes(cues.IMPLIED_AFTER) or (is_bold and ends_clause):
+    if claim.precedes(cues.IMPLIED_AFTER) or (claim.is_bold and ends_clause):
         return Force.IMPLIED
     if claim.follows(cues.IMPLIED) and (ends_clause or not mention.lettered) and not is_subject:
         return Force.IMPLIED
-    if mention.deliberate or is_bold or stands_alone or claim.follows(cues.PREDICATE):
+    if mention.lettered and claim.precedes(cues.COMMENT_AFTER) and not is_predicate:
+        return Force.PASSING  # "Option C would make things worse" only discusses it.
+    if mention.deliberate or claim.is_bold or stands_alone or is_predicate:
         return Force.MENTIONED
     return Force.PASSING
 
@@ -145,12 +159,17 @@ def _weigh_layout(text: str, claims: Sequence[Claim]) -> None:
             runs.append([claim])
     for run in runs:
         first, others = run[0], run[1:]
-        opens_walkthrough = first.mention.values == {"A"} and cues.WALKTHROUGH.search(first.before)
+        opens_walkthrough = first.mention.values == {"A"} and cues.WALKTHROUGH.occurs_in(
+            first.before
+        )
         if not opens_walkthrough and (not others or _answers_before_list(first, others)):
             _promote(first)
             run = others
         for claim, following in zip(run, [*run[1:], None], strict=False):
             _weigh_item(text, claim, following)
+        bold = [claim for claim in run if claim.is_bold and claim.force != Force.REJECTED]
+        if len(run) > 2 and len(bold) == sum(claim.is_bold for claim in run) == 1:
+            bold[0].force = max(bold[0].force, Force.IMPLIED)
 
 
 def _is_item(claim: Claim) -> bool:
@@ -158,13 +177,15 @@ def _is_item(claim: Claim) -> bool:
     labelled = mention.lettered and mention.deliberate
     if claim.follows(cues.LINE_START):
         return labelled or claim.precedes(cues.CLAUSE_END)
-    if claim.force != Force.MENTIONED:
-        return False
-    return labelled or (claim.follows(cues.SENTENCE_START) and claim.after[:1] == ":")
+    if claim.after.startswith(('":', ":", " =")) and claim.force <= Force.MENTIONED:
+        return mention.lettered or claim.follows(cues.SENTENCE_START)
+    return labelled and len(mention.values) == 1 and claim.force <= Force.MENTIONED
 
 
 def _continues(run: Sequence[Claim], claim: Claim) -> bool:
     last, mention = run[-1].mention, claim.mention
+    if cues.OTHER_OPTIONS.occurs_in(claim.before.rpartition(cues.BLANK)[2]):
+        return False
     if last.lettered and mention.lettered:
         return min(mention.values) > min(last.values)
     return len(run) < 26 and all(item.mention.values != mention.values for item in run)
@@ -183,6 +204,8 @@ def _answers_before_list(first: Claim, others: Sequence[Claim]) -> bool:
 def _promote(claim: Claim) -> None:
     if claim.force < Force.MENTIONED or not claim.follows(cues.LINE_START):
         return
+    if claim.precedes(cues.CONDITIONAL_AFTER):
+        return
     opens_reply = "\n" not in claim.before and "\0" not in claim.before
     if claim.precedes(cues.LINE_END) or (opens_reply and claim.precedes(cues.CLAUSE_END)):
         claim.force = max(claim.force, Force.LEADING)
@@ -200,7 +223,9 @@ def _weigh_item(text: str, claim: Claim, following: Claim | None) -> None:
     comment = (comment.rpartition("\n")[0] or comment) if following else comment
     comment = comment.split(cues.BLANK)[0] if not following and "\n" in comment else comment
     ticked = any(tick in claim.before[-6:].rpartition("\n")[2] for tick in "✅✓✔")
-    if ticked or (cues.ENDORSED_ITEM.search(comment) and not cues.RESERVATION.search(comment)):
+    if ticked or (
+        cues.ENDORSED_ITEM.occurs_in(comment) and not cues.RESERVATION.occurs_in(comment)
+    ):
         claim.force = Force.IMPLIED
     else:
         claim.force = (
@@ -213,7 +238,7 @@ def _weigh_item(text: str, claim: Claim, following: Claim | None) -> None:
 def _after_corrections(text: str, claims: Sequence[Claim]) -> tuple[Answer, Force]:
     """Read the text in stretches between "wait"s: a later stretch may overturn an earlier one."""
     answer, force = UNPARSED, Force.PASSING
-    turns = [None, *cues.RECONSIDERS.finditer(text)] if claims else []
+    turns = [None, *cues.RECONSIDERS.pattern.finditer(text)] if claims else []
     index = 0
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
         first, limit = index, following.start() if following else len(text)
@@ -225,6 +250,8 @@ def _after_corrections(text: str, claims: Sequence[Claim]) -> tuple[Answer, Forc
             answer, force = UNPARSED, Force.PASSING
         later, later_force = _strongest(stretch)
         if later == UNPARSED:
+            if answer.value and any(_doubts(claim, answer.value) for claim in stretch):
+                answer = AMBIGUOUS
             continue
         is_mild = turn is not None and turn["mild"] is not None
         if later == answer:
@@ -234,6 +261,12 @@ def _after_corrections(text: str, claims: Sequence[Claim]) -> tuple[Answer, Forc
         elif not is_mild or later_force >= min(force, Force.IMPLIED):
             answer = AMBIGUOUS
     return answer, force
+
+
+def _doubts(claim: Claim, value: str) -> bool:
+    """Whether `claim` is an open question about a rival, as in "or is it D?"."""
+    is_rival = claim.force != Force.REJECTED and value not in claim.mention.values
+    return is_rival and claim.after.startswith("?")
 
 
 def _strongest(claims: Sequence[Claim]) -> tuple[Answer, Force]:
