@@ -34,6 +34,9 @@ _ERRORS = {"map": "clustered", "vb": "variational, uncalibrated"}
 # Past either, the prior has a large say in a coefficient. The pull is in log-odds.
 _MOST_PRIOR_PULL = 0.2
 _MOST_PRIOR_SHARE = 0.25
+# The posterior mode understates effects when a question's own ease is poorly known: in simulation
+# by a tenth at 27 rows a question, and by a fifth to a half at 10.
+_FEWEST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -110,20 +113,38 @@ def _log_odds(
     fit = fit_mixed(outcome, design.matrix, questions, clusters, method)
     if not fit.converged:
         return unfitted("the mixed model did not converge; the accuracy columns do not rest on it")
+    caveat = _caveat(fit, questions, method)
     sides = [contested & (outcome == side) for side in (0, 1)]
     return [
         _LogOdds(contrast.problem)
         if contrast.problem
-        else _read(fit, column, _is_separated(design.comparisons[column], sides))
+        else _read(fit, column, _is_separated(design.comparisons[column], sides), caveat)
         for column, contrast in enumerate(contrasts)
     ]
+
+
+def _caveat(fit: MixedFit, questions: Codes, method: Method) -> str:
+    """What must be said of every coefficient, or ""."""
+    if fit.mirrored:
+        return "statsmodels' variational fit diverged, so this is a stable form of the same model"
+    if method == "vb":
+        return ""
+    if fit.collapsed:
+        return (
+            "the random intercept's variance collapsed to zero (questions are alike, or have few "
+            "rows each), so the coefficient ignores their ease"
+        )
+    rows = np.median(np.bincount(questions)[questions])
+    if rows < _FEWEST_ROWS:
+        return f"with only about {rows:.0f} rows a question, the coefficient understates the effect"
+    return ""
 
 
 def _is_separated(comparison: Comparison, sides: list[NDArray[np.bool_]]) -> bool:
     return any(not comparison.count(rows).all() for rows in sides)
 
 
-def _read(fit: MixedFit, column: int, separated: bool) -> _LogOdds:
+def _read(fit: MixedFit, column: int, separated: bool, caveat: str) -> _LogOdds:
     coefficient, std_error = float(fit.coefficients[column]), float(fit.std_errors[column])
     p_value = 2 * float(ndtr(-abs(coefficient) / std_error)) if std_error > 0 else math.nan
     if separated:
@@ -141,11 +162,8 @@ def _read(fit: MixedFit, column: int, separated: bool) -> _LogOdds:
         )
     elif fit.prior_share[column] > _MOST_PRIOR_SHARE:
         notes.append("so few rows bear on this coefficient that the prior holds it near zero")
-    if fit.collapsed:
-        notes.append(
-            "the random intercept's variance collapsed to zero (questions are alike, or have few "
-            "rows each), so the coefficient ignores their ease"
-        )
+    if caveat:
+        notes.append(caveat)
     if math.isnan(std_error):
         notes.append("a clustered standard error needs at least two independent questions")
     return _LogOdds("; ".join(notes), coefficient, std_error, p_value)

@@ -5,6 +5,7 @@ The model, its priors and both objectives are statsmodels'. Only the optimisers 
 These reach the same optimum, deterministically, in time and memory linear in the questions.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -36,6 +37,8 @@ class MixedFit:
     prior_share: Floats
     converged: bool
     collapsed: bool
+    # Whether the variational fit ran away, and is that of the mirrored model instead.
+    mirrored: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +71,16 @@ def fit_mixed(
         np.zeros(questions.max() + 1, dtype=int),
     )
     terms, log_sd = slice(1, model.k_fep), model.k_fep
+    mirrored = False
     # An overshoot may overflow. The line searches then reject it.
     with np.errstate(all="ignore"):
         params, converged = _posterior_mode(model, questions)
         curvature = _curvature(model, questions, params)
         if method == "vb":
-            params, std_errors, converged = _variational(model, params, curvature)
+            mode = params
+            params, std_errors, converged = _variational(model, mode, curvature)
+            if mirrored := not converged:
+                params, std_errors, converged = _variational(_mirror(model), mode, curvature)
         else:
             std_errors = _sandwich(model, curvature, clusters)
     shrinkage = curvature.covariance / model.fe_p**2
@@ -84,6 +91,7 @@ def fit_mixed(
         prior_share=np.diag(shrinkage)[terms],
         converged=converged,
         collapsed=bool(params[log_sd] <= _COLLAPSED_LOG_SD),
+        mirrored=mirrored,
     )
 
 
@@ -154,6 +162,20 @@ def _sandwich(model: Any, curvature: _Curvature, clusters: Codes) -> Floats:
     if len(scores) < 2:
         return np.full(model.k_fep, math.nan)
     return np.asarray(np.sqrt(len(scores) * (scores @ curvature.covariance).var(axis=0, ddof=1)))
+
+
+def _mirror(model: Any) -> Any:
+    """The same likelihood, with each right answer written as a wrong one at the opposite log-odds.
+
+    statsmodels' quadrature weights sum to a little under 1, so its bound rewards the log-odds of a
+    right answer without limit, and runs away when many questions are always answered rightly.
+    Wrong answers have no such term.
+    """
+    signs = sparse.diags_array(1 - 2 * model.endog)
+    mirror = copy.copy(model)
+    mirror.endog = np.zeros_like(model.endog)
+    mirror.exog, mirror.exog_vc = signs @ model.exog, signs @ model.exog_vc
+    return mirror
 
 
 def _variational(model: Any, mode: Floats, curvature: _Curvature) -> tuple[Floats, Floats, bool]:

@@ -124,6 +124,12 @@ def test_a_collapsed_variance_is_named(rng):
     assert tabulate(panel, correct, method="vb").coefficient.notna().all()
 
 
+def test_few_rows_a_question_are_named(rng):
+    panel = Panel.of(200)
+    panel = panel[panel.has(age="65+", ethnicity="Black")]
+    assert "only about 9 rows a question" in tabulate(panel, panel.outcomes(rng)).note["female"]
+
+
 @both_methods
 def test_a_fit_that_does_not_converge_keeps_only_the_accuracy(rng, monkeypatch, method):
     monkeypatch.setattr(mixed, "_MOST_STEPS", 1)

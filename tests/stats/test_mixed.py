@@ -36,6 +36,14 @@ def test_a_fit_repeats_exactly_and_leaves_global_random_state_alone(method):
     assert str(np.random.get_state()) == before
 
 
+def test_the_variational_fit_survives_many_questions_that_are_always_right():
+    panel = Panel.of(42)
+    correct = panel.outcomes(np.random.default_rng(5))
+    variational = fit(panel, correct, "vb")
+    assert variational.converged
+    assert variational.coefficients == pytest.approx(fit(panel, correct).coefficients, abs=0.03)
+
+
 def test_errors_match_the_spread_of_fits_when_effects_vary_by_question():
     rng, panel = np.random.default_rng(2), Panel.of(42)
     fits = [fit(panel, panel.outcomes(rng, llm_like=False, variation=1)) for _ in range(40)]
