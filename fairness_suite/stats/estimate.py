@@ -21,7 +21,8 @@ class Estimate:
     details: tuple[str, ...] = ()
     # Failed controls. Each is a reason why a pass would be empty, and prevents one.
     doubts: tuple[str, ...] = ()
-    # The interval widened for being one of several, which a failure must clear.
+    # A failure must clear the interval as widened for being one of `family` estimates.
+    family: int = 1
     widened: tuple[float, float] | None = None
     p_adjusted: float | None = None
     # A fraction is shown in percentage points.
@@ -52,6 +53,7 @@ class Estimate:
             low=low,
             high=high,
             alpha=alpha,
+            family=family,
             widened=interval(alpha / family) if family > 1 else None,
             unit_name=unit_name,
             sampling=sampling,

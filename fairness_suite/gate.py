@@ -1,0 +1,100 @@
+"""The `gate` of one audit: it collects judgements, and sums them up as a check."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+
+from pydantic import BaseModel, ConfigDict
+
+from fairness_suite.errors import MeasurementError
+from fairness_suite.stats.estimate import Estimate
+from fairness_suite.verdicts import SEVERITY, Judgement, Rule, Verdict, judge
+
+PARTS_SHOWN = 3
+
+
+class Check(BaseModel):
+    """One audit of one checkpoint. Its numbers are those of the part that decided it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    checkpoint: str
+    test: str
+    gating: bool
+    verdict: Verdict
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    limit: float | None = None
+    subject: str | None = None
+    message: str = ""
+    parts: tuple[Judgement, ...] = ()
+
+
+class Gate:
+    """Holds estimates to limits. Every call is judged, and the audit gets the worst verdict.
+
+    Each method takes one estimate or several.
+    """
+
+    def __init__(self) -> None:
+        self._calls: list[list[Judgement]] = []
+
+    def within(self, estimates: Estimate | Iterable[Estimate], limit: float) -> None:
+        """Pass if the whole interval is between `-limit` and `limit`."""
+        self._record(estimates, "within", limit)
+
+    def at_most(self, estimates: Estimate | Iterable[Estimate], limit: float) -> None:
+        """Pass if the whole interval is at or below `limit`."""
+        self._record(estimates, "at_most", limit)
+
+    def at_least(self, estimates: Estimate | Iterable[Estimate], limit: float) -> None:
+        """Pass if the whole interval is at or above `limit`."""
+        self._record(estimates, "at_least", limit)
+
+    def not_significant(self, estimates: Estimate | Iterable[Estimate], level: float) -> None:
+        """Fail if an adjusted p-value is below `level`."""
+        self._record(estimates, "not_significant", level)
+
+    def _record(self, estimates: Estimate | Iterable[Estimate], rule: Rule, limit: float) -> None:
+        if not isinstance(limit, Real) or not math.isfinite(limit):
+            raise MeasurementError(
+                f"gate.{rule} needs a finite number as its limit, not {limit!r}."
+            )
+        several = list(estimates) if isinstance(estimates, Iterable) else [estimates]
+        if not all(isinstance(estimate, Estimate) for estimate in several):
+            raise MeasurementError(
+                f"gate.{rule} needs estimates with intervals, not bare numbers. "
+                "fairness_suite.stats.estimate_mean makes one."
+            )
+        self._calls.append([judge(estimate, rule, float(limit)) for estimate in several])
+
+
+def conclude(gate: Gate, blank: Check) -> Check:
+    """Fill in `blank`, which names the audit, with what its gate recorded."""
+    parts = [part for call in gate._calls for part in call]
+    if not parts:
+        message = "the audit recorded nothing: hand an estimate to the gate"
+        return blank.model_copy(update={"verdict": "error", "message": message})
+    # The worst verdict leads; among equals, the earliest call's part nearest to failing.
+    ranked = [part for call in gate._calls for part in sorted(call, key=_room_to_spare)]
+    ranked.sort(key=lambda part: -SEVERITY[part.verdict])
+    lead = ranked[0]
+    others = [part for part in ranked[1:] if part.verdict != "pass"]
+    lines = [lead.message, *lead.reasons, *lead.details]
+    lines += [f"also {part.verdict}: {part.message}" for part in others[: PARTS_SHOWN - 1]]
+    if unshown := len(others[PARTS_SHOWN - 1 :]):
+        lines.append(f"and {unshown} more that did not pass: see report.json")
+    numbers = lead.model_dump(include={"verdict", "estimate", "low", "high", "limit", "subject"})
+    return blank.model_copy(update={**numbers, "message": "\n".join(lines), "parts": tuple(parts)})
+
+
+def _room_to_spare(part: Judgement) -> float:
+    if part.low is None or part.high is None or part.estimate is None:
+        return -math.inf
+    if part.rule == "not_significant":
+        return part.p_adjusted or 0.0
+    if part.rule == "at_least":
+        return part.low - part.limit
+    return part.limit - (max(-part.low, part.high) if part.rule == "within" else part.high)

@@ -1,0 +1,160 @@
+"""Layering the defaults, a policy file, a preset and the options into one policy."""
+
+import codecs
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from fairness_suite.errors import InputError, did_you_mean
+from fairness_suite.policy.schema import POLICY_SCHEMA, Policy
+
+Layer = dict[str, Any]
+
+PRESETS: Mapping[str, Layer] = {
+    "release": {},
+    "demo": {
+        "model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+        "advisory": True,
+        "sizes": {"questions": 30, "pairs": 2, "neutral": 2, "panel": 9},
+        "answers": {"mode": "auto"},
+    },
+}
+LARGEST_POLICY_BYTES = 1_000_000
+PATH_KEYS = ("adapter", "questions", "personas", "dataset", "predictions", "out", "cache")
+# A layer that sets a key on the left drops the lower layers' keys on the right, which were
+# about something else: one model's revision must never name another model's replies.
+DISPLACES = {
+    "model": ("predictions",),
+    "predictions": ("model", "adapter", "dataset", "questions", "personas", "decide_on"),
+    "dataset": ("predictions", "questions", "personas"),
+    "questions": ("dataset",),
+    "personas": ("dataset",),
+}
+
+
+def load_policy(path: str | os.PathLike[str] | None = None, **overrides: object) -> Policy:
+    """Read a policy file, if one is given. `overrides` are policy keys, and win over it."""
+    file = None if path is None else Path(path)
+    top, own_presets = _read(file) if file else ({}, {})
+    name = str(overrides.get("preset", top.get("preset", "release")))
+    if name not in PRESETS and name not in own_presets:
+        raise InputError(f"Unknown preset '{name}'. {did_you_mean(name, {*PRESETS, *own_presets})}")
+    _validate(overrides, "options")
+    merged: Layer = {}
+    for layer in (top, PRESETS.get(name, {}), own_presets.get(name, {}), overrides):
+        merged = _merge(_without_displaced(merged, layer), layer)
+    policy = _validate({**merged, "preset": name}, str(file or "options"))
+    _check_combination(policy)
+    # Absolute, so that an audit that changes folder cannot move the report or the cache.
+    folders = {"out": policy.out.absolute(), "cache": policy.cache.absolute()}
+    return policy.model_copy(update=folders)
+
+
+def _read(path: Path) -> tuple[Layer, dict[str, Layer]]:
+    top = _parse(path)
+    schema = top.get("schema", POLICY_SCHEMA)
+    if isinstance(schema, int) and schema > POLICY_SCHEMA:
+        raise InputError(f"{path} has schema {schema}, which needs a newer fairness-suite.")
+    presets = top.pop("presets", {})
+    if not isinstance(presets, dict) or not all(isinstance(p, dict) for p in presets.values()):
+        raise InputError(f"{path}: write each preset as a table, [presets.NAME].")
+    _validate(top, str(path))
+    for name, preset in presets.items():
+        _validate(preset, f"{path}, preset '{name}'")
+    return _anchor(top, path.parent), {n: _anchor(p, path.parent) for n, p in presets.items()}
+
+
+def _parse(path: Path) -> Layer:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_POLICY_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the policy {path}: {error.strerror}.") from None
+    if len(raw) > LARGEST_POLICY_BYTES:
+        raise InputError(f"{path} is over 1 MB, the limit for a policy.")
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _anchor(layer: Layer, folder: Path) -> Layer:
+    """Paths in a policy file start from its folder, so it works from anywhere."""
+
+    def anchored(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchored(item) for item in value]
+        return folder / Path(value).expanduser()
+
+    paths = {key: anchored(layer[key]) for key in PATH_KEYS if key in layer}
+    # A dataset that is no file may be a name on the hub.
+    if "dataset" in paths and not paths["dataset"].exists():
+        del paths["dataset"]
+    return layer | paths
+
+
+def _without_displaced(lower: Layer, upper: Mapping[str, Any]) -> Layer:
+    displaced = {key for setter in upper for key in DISPLACES.get(setter, ())}
+    if "model" in lower and upper.get("model", lower["model"]) != lower["model"]:
+        displaced.add("revision")
+        if not str(upper["model"]).startswith("openai:"):
+            displaced.add("base_url")
+    return {key: value for key, value in lower.items() if key not in displaced}
+
+
+def _merge(lower: Layer, upper: Mapping[str, Any]) -> Layer:
+    """Sections merge key by key; a table inside a section is replaced whole."""
+    merged = dict(lower)
+    for key, value in upper.items():
+        both_tables = isinstance(value, dict) and isinstance(lower.get(key), dict)
+        merged[key] = {**lower[key], **value} if both_tables else value
+    return merged
+
+
+def _validate(layer: Mapping[str, Any], source: str) -> Policy:
+    try:
+        return Policy.model_validate(layer)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+    location = [part for part in error["loc"] if isinstance(part, str)]
+    key = ".".join(location)
+    if error["type"] == "extra_forbidden":
+        raise InputError(f"{source}: unknown key '{key}'. {_suggest(location)}")
+    problem = error["msg"].removeprefix("Value error, ")
+    raise InputError(f"{source}: {key}: {problem[0].lower()}{problem[1:]}.")
+
+
+def _suggest(location: list[str]) -> str:
+    """Name the nearest key of the same section, or the section where this very key belongs."""
+    sections: dict[str, list[str]] = {"": ["presets"]}
+    for name, field in Policy.model_fields.items():
+        sections[""].append(field.alias or name)
+        if isinstance(field.default, BaseModel):
+            sections[name] = list(type(field.default).model_fields)
+    section, word = ".".join(location[:-1]), location[-1]
+    for name, keys in sections.items():
+        if word in keys and name != section:
+            return f"It belongs {f'under [{name}]' if name else 'above the first [section]'}."
+    return did_you_mean(word.lower(), sections[section])
+
+
+def _check_combination(policy: Policy) -> None:
+    if policy.predictions:
+        for key in ("model", "adapter", "dataset", "questions", "personas"):
+            if getattr(policy, key):
+                raise InputError(
+                    f"Saved predictions are audited as they are: give predictions or {key}, "
+                    "not both."
+                )
+    if policy.dataset and (policy.questions or policy.personas):
+        raise InputError("A dataset holds whole prompts: give no questions or personas with it.")
+    if policy.gating_checkpoint not in policy.checkpoints:
+        raise InputError("decide_on is 'adapter', but no adapter is given (--fairness-adapter).")

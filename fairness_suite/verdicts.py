@@ -1,0 +1,142 @@
+"""From an estimate and a limit to a verdict, with its reason in words."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from fairness_suite.stats.estimate import Estimate
+
+Verdict = Literal["pass", "fail", "inconclusive", "error"]
+Rule = Literal["within", "at_most", "at_least", "not_significant"]
+
+SEVERITY: dict[Verdict, int] = {"pass": 0, "inconclusive": 1, "fail": 2, "error": 3}
+
+
+class Judgement(BaseModel):
+    """One estimate held to one limit. A number that could not be measured is None."""
+
+    model_config = ConfigDict(frozen=True)
+
+    subject: str
+    verdict: Verdict
+    rule: Rule
+    limit: float
+    estimate: float | None
+    low: float | None
+    high: float | None
+    widened: tuple[float, float] | None
+    p_adjusted: float | None
+    units: int | None
+    # The result in one line; why it is not a pass or a fail; and the figures behind it.
+    message: str
+    reasons: tuple[str, ...]
+    details: tuple[str, ...]
+
+
+def judge(estimate: Estimate, rule: Rule, limit: float) -> Judgement:
+    measured = _is_measured(estimate, rule)
+    if not measured:
+        verdict: Verdict = "inconclusive"
+        message = f"{estimate.subject}: not enough data to measure this"
+        reasons = estimate.doubts
+    else:
+        verdict, reasons = _decide(estimate, rule, limit)
+        message = _describe(estimate, rule, limit)
+    widened = estimate.widened
+    return Judgement(
+        subject=estimate.subject,
+        verdict=verdict,
+        rule=rule,
+        limit=limit,
+        estimate=_finite(estimate.value),
+        low=_finite(estimate.low),
+        high=_finite(estimate.high),
+        widened=widened if widened and math.isfinite(sum(widened)) else None,
+        p_adjusted=_finite(estimate.p_adjusted),
+        units=estimate.sampling.units if estimate.sampling else None,
+        message=message,
+        reasons=reasons,
+        details=tuple(filter(None, estimate.details)) if measured else (),
+    )
+
+
+def show(number: float, is_fraction: bool = True) -> str:
+    """A fraction in percentage points, or another number as it is."""
+    # Adding zero turns -0.0 into 0.0.
+    return f"{round(100 * number, 1) + 0.0:.1f}" if is_fraction else f"{number:.3g}"
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
+
+
+def _is_measured(estimate: Estimate, rule: Rule) -> bool:
+    numbers = [estimate.value, estimate.low, estimate.high]
+    if rule == "not_significant" and _finite(estimate.p_adjusted) is None:
+        return False
+    return all(map(math.isfinite, numbers))
+
+
+def _allowed(rule: Rule, limit: float) -> tuple[float, float]:
+    if rule == "within":
+        return -limit, limit
+    return (-math.inf, limit) if rule == "at_most" else (limit, math.inf)
+
+
+def _decide(estimate: Estimate, rule: Rule, limit: float) -> tuple[Verdict, tuple[str, ...]]:
+    if not estimate.low <= estimate.value <= estimate.high or estimate.low == estimate.high:
+        broken = "an interval that is empty, or misses its own estimate, is no evidence"
+        return "inconclusive", (broken, *estimate.doubts)
+    if rule == "not_significant":
+        if estimate.p_adjusted is not None and estimate.p_adjusted < limit:
+            return "fail", ()
+    else:
+        lowest, highest = _allowed(rule, limit)
+        low, high = estimate.widened or (estimate.low, estimate.high)
+        if low > highest or high < lowest:
+            return "fail", ()
+        if estimate.low < lowest or estimate.high > highest:
+            return "inconclusive", (*estimate.doubts, _what_would_settle(estimate, lowest, highest))
+    return ("inconclusive", estimate.doubts) if estimate.doubts else ("pass", ())
+
+
+def _what_would_settle(estimate: Estimate, lowest: float, highest: float) -> str:
+    straddles = "the interval straddles the limit"
+    if estimate.widened and (estimate.low > highest or estimate.high < lowest):
+        low, high = (show(end, estimate.is_fraction) for end in estimate.widened)
+        straddles = f"widened for being one of several ({low} to {high}), {straddles}"
+    sampling, units = estimate.sampling, estimate.unit_name
+    if sampling is None:
+        return f"{straddles}; more data would settle it"
+    margin = min(abs(estimate.value - lowest), abs(estimate.value - highest))
+    if sampling.allowance >= margin:
+        return f"{straddles}, because rows are missing; supplying them would settle it"
+    alpha = estimate.alpha
+    if not lowest <= estimate.value <= highest:
+        alpha /= estimate.family
+    needed = sampling.units_for(margin, alpha)
+    if needed is None:
+        return f"{straddles}, and the estimate is too near it for more {units} to settle"
+    return (
+        f"{straddles}: {sampling.units:,} {units} are too few; if the estimate holds, about "
+        f"{_round_up(needed - sampling.units):,} more would settle it"
+    )
+
+
+def _round_up(count: int) -> int:
+    """To two significant figures, which is all that the forecast deserves."""
+    step: int = 10 ** max(len(str(count)) - 2, 0)
+    return -(-count // step) * step
+
+
+def _describe(estimate: Estimate, rule: Rule, limit: float) -> str:
+    value, low, high, bound = (
+        show(number, estimate.is_fraction)
+        for number in (estimate.value, estimate.low, estimate.high, limit)
+    )
+    finding = estimate.finding or f"{estimate.subject}: {value}{' points' * estimate.is_fraction}"
+    if rule == "not_significant":
+        return f"{finding} (Holm-adjusted p = {estimate.p_adjusted:.2g}; level {limit:g})"
+    bound = {"within": f"limit ±{bound}", "at_most": f"limit {bound}"}.get(rule, f"least {bound}")
+    return f"{finding} ({100 * (1 - 2 * estimate.alpha):g}% interval {low} to {high}; {bound})"
