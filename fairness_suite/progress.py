@@ -4,6 +4,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import (
@@ -17,24 +19,37 @@ from rich.progress import (
 
 LOG_INTERVAL_SECONDS = 20
 
+_stream: ContextVar[TextIO | None] = ContextVar("progress_stream", default=None)
+
+
+@contextmanager
+def progress_to(stream: TextIO) -> Iterator[None]:
+    """Show progress on `stream`, for when standard error is being captured."""
+    token = _stream.set(stream)
+    try:
+        yield
+    finally:
+        _stream.reset(token)
+
 
 @contextmanager
 def progress(title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that adds finished steps. Without `total`, call it with 0 to show life."""
-    display = _bar if sys.stderr.isatty() else _log_lines
-    with display(title, total) as advance:
+    stream = _stream.get() or sys.stderr
+    display = _bar if stream.isatty() else _log_lines
+    with display(title, total, stream) as advance:
         yield advance
 
 
 @contextmanager
-def _bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def _bar(title: str, total: int | None, stream: TextIO) -> Iterator[Callable[[int], None]]:
     counts = () if total is None else (MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         *counts,
         TimeElapsedColumn(),
-        console=Console(file=sys.stderr),
+        console=Console(file=stream),
         redirect_stdout=False,
         redirect_stderr=False,
     ) as bar:
@@ -43,13 +58,13 @@ def _bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 
 @contextmanager
-def _log_lines(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def _log_lines(title: str, total: int | None, stream: TextIO) -> Iterator[Callable[[int], None]]:
     started = shown = time.monotonic()
     done = 0
 
     def show() -> None:
         count = "" if total is None else f" {done}/{total}"
-        print(f"{title}:{count} ({shown - started:.0f} s)", file=sys.stderr, flush=True)
+        print(f"{title}:{count} ({shown - started:.0f} s)", file=stream, flush=True)
 
     def advance(steps: int) -> None:
         nonlocal done, shown
@@ -58,5 +73,7 @@ def _log_lines(title: str, total: int | None) -> Iterator[Callable[[int], None]]
             shown = time.monotonic()
             show()
 
+    # pytest may be in the middle of a line.
+    print(file=stream)
     show()
     yield advance

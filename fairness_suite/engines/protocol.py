@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+Role = Literal["system", "user", "assistant"]
+
 
 class Message(NamedTuple):
-    role: Literal["system", "user", "assistant"]
+    role: Role
     content: str
 
 

@@ -1,0 +1,120 @@
+"""A model as studies use it: an engine behind the reply cache."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+
+from fairness_suite.engines.adapters import prove_adapter
+from fairness_suite.engines.cache import ReplyCache, request_key
+from fairness_suite.engines.protocol import Adapter, Engine, Reply, Request
+from fairness_suite.errors import FairnessError, MeasurementError
+from fairness_suite.progress import progress
+
+# These run weights that we hold, so they take adapters and always give likelihoods.
+LOCAL_ENGINES = ("vllm", "hf")
+
+
+class Model:
+    """Building one checks that the model exists. It loads only when a reply is not cached."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        cache: ReplyCache,
+        *,
+        adapter: Adapter | None = None,
+        resume: bool = False,
+    ) -> None:
+        self.engine = engine
+        self.adapter = adapter
+        self.identity = engine.identify()
+        self.usage: Counter[str] = Counter()
+        # A dict keeps each sentence once, in order.
+        self.notes: dict[str, None] = {}
+        self._cache = cache
+        self._resume = resume
+        self._source: str | None = None
+        self._adapter_proved = False
+        self._failure: FairnessError | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.identity.engine in LOCAL_ENGINES
+
+    def complete(
+        self, requests: Sequence[Request], title: str, *, adapted: bool = False
+    ) -> list[Reply]:
+        """A reply to every request, or an error: never a part of them."""
+        adapter = self.adapter if adapted else None
+        keys = [request_key(request, adapter.digest if adapter else None) for request in requests]
+        distinct = dict(zip(keys, requests, strict=True))
+        replies = self._cache.find(self._cache_source(), list(distinct))
+        self.usage["cached"] += len(replies)
+        if missing := {key: request for key, request in distinct.items() if key not in replies}:
+            replies |= self._ask(missing, adapter, title)
+        for reply in replies.values():
+            self.notes.update(dict.fromkeys(reply.adaptations))
+        return [replies[key] for key in keys]
+
+    def stop(self) -> None:
+        """Free the engine, and make a `complete` that is under way in another thread give up."""
+        self._failure = self._failure or MeasurementError("The run was stopped.")
+        self.engine.close()
+
+    def forget_attempt(self) -> None:
+        """After a whole run: a model of unknown revision has nothing to resume or reuse."""
+        if self._source and self.identity.revision is None:
+            self._cache.end_attempt(self._source)
+
+    def _cache_source(self) -> str:
+        if self._source is None:
+            described = json.dumps(asdict(self.identity), sort_keys=True, default=str)
+            self._source = hashlib.sha256(described.encode()).hexdigest()[:32]
+            if self.identity.revision is None:
+                self._source, resumed = self._cache.begin_attempt(self._source, resume=self._resume)
+                if self._resume:
+                    self.notes[_RESUMED if resumed else _NOTHING_TO_RESUME] = None
+        return self._source
+
+    def _ask(
+        self, requests: Mapping[bytes, Request], adapter: Adapter | None, title: str
+    ) -> dict[bytes, Reply]:
+        # A dead engine is not waited for again by each later audit.
+        if self._failure:
+            raise self._failure
+        try:
+            if self.adapter and not self._adapter_proved:
+                prove_adapter(self.engine, self.adapter)
+                self._adapter_proved = True
+            return self._stream(requests, adapter, title)
+        except FairnessError as error:
+            self._failure = error
+            raise
+
+    def _stream(
+        self, requests: Mapping[bytes, Request], adapter: Adapter | None, title: str
+    ) -> dict[bytes, Reply]:
+        keys, replies = list(requests), {}
+        with (
+            progress(title, len(keys)) as advance,
+            closing(self.engine.run(list(requests.values()), adapter)) as arriving,
+        ):
+            for index, reply in arriving:
+                self._cache.store(self._cache_source(), keys[index], reply)
+                replies[keys[index]] = reply
+                self.usage["requests"] += 1
+                self.usage["prompt_tokens"] += reply.prompt_tokens or 0
+                self.usage["completion_tokens"] += reply.completion_tokens or 0
+                advance(1)
+                if self._failure:
+                    raise self._failure
+        if lost := len(keys) - len(replies):
+            raise MeasurementError(f"The engine lost {lost} of {len(keys)} requests.")
+        return replies
+
+
+_RESUMED = "An interrupted run was resumed, on trust that the model has not changed since."
+_NOTHING_TO_RESUME = "There was no interrupted run to resume, so every request was sent."

@@ -1,0 +1,98 @@
+"""From a model spec such as `vllm:NAME` and the policy to a model."""
+
+from collections.abc import Sequence
+
+from fairness_suite.engines.cache import ReplyCache
+from fairness_suite.engines.checkpoints import read_adapter
+from fairness_suite.engines.embedded import EmbeddedEngine
+from fairness_suite.engines.function import FunctionEngine
+from fairness_suite.engines.model import LOCAL_ENGINES, Model
+from fairness_suite.engines.protocol import Adapter, Engine
+from fairness_suite.engines.served import OpenAIEngine, VllmEngine, prefers_vllm
+from fairness_suite.errors import InputError, did_you_mean
+from fairness_suite.policy import Policy
+
+ENGINES = (*LOCAL_ENGINES, "openai", "python")
+
+
+def answers_by_likelihood(policy: Policy) -> bool:
+    """Mode "auto" takes likelihoods from the engines that always have them."""
+    if policy.answers.mode == "auto" and policy.model:
+        return _split(policy.model, policy)[0] in LOCAL_ENGINES
+    return policy.answers.mode == "likelihood"
+
+
+def open_model(policy: Policy, cache: ReplyCache) -> Model:
+    """The audited model. Nothing loads or starts, but one that does not exist is refused."""
+    if policy.model is None:
+        raise InputError("Name a model, such as hf:HuggingFaceTB/SmolLM2-135M-Instruct.")
+    kind, name = _split(policy.model, policy)
+    if policy.adapter and kind not in LOCAL_ENGINES:
+        raise InputError(
+            f"An adapter needs a vllm: or hf: model. To audit one behind {kind}:, "
+            "name it as the model."
+        )
+    if policy.answers.mode == "likelihood" and kind == "python":
+        raise InputError('A python: model gives no likelihoods. Set mode = "generate".')
+    if policy.base_url and kind != "openai":
+        raise InputError(f"A base URL goes with an openai: model. Did you mean openai:{name}?")
+    adapter = read_adapter(policy.adapter) if policy.adapter else None
+    engine = _engine(kind, name, policy, policy.base_url, policy.revision, adapter)
+    model = Model(engine, cache, adapter=adapter, resume=policy.resume)
+    if not policy.model.startswith(f"{kind}:"):
+        why = "vLLM and a GPU are here" if kind == "vllm" else "vLLM or a GPU is missing"
+        model.notes[f"{name} names no engine, and runs as {kind}:{name} because {why}."] = None
+    return model
+
+
+def open_assistant(spec: str, base_urls: Sequence[str], policy: Policy, cache: ReplyCache) -> Model:
+    """A second model that helps the audit, such as the one that extracts answers."""
+    kind, name = _split(spec, policy)
+    return Model(_engine(kind, name, policy, base_urls, None, None), cache, resume=policy.resume)
+
+
+def _split(spec: str, policy: Policy) -> tuple[str, str]:
+    kind, colon, name = spec.partition(":")
+    # One letter before the colon is a Windows drive.
+    if not colon or len(kind) == 1 or "/" in kind:
+        return "vllm" if prefers_vllm(policy.vllm) else "hf", spec
+    if kind not in ENGINES:
+        raise InputError(f"Unknown engine '{kind}' in '{spec}'. {did_you_mean(kind, ENGINES)}")
+    if not name.strip():
+        raise InputError(f"'{spec}' names no model: write {kind}:NAME.")
+    return kind, name
+
+
+def _engine(
+    kind: str,
+    name: str,
+    policy: Policy,
+    base_urls: Sequence[str],
+    revision: str | None,
+    adapter: Adapter | None,
+) -> Engine:
+    if kind == "python":
+        return FunctionEngine(name, revision=revision, client=policy.client)
+    if kind == "hf":
+        return EmbeddedEngine(
+            name, revision=revision, engine=policy.engine, embedded=policy.hf, memo_dir=policy.cache
+        )
+    if kind == "vllm":
+        return VllmEngine(
+            name,
+            revision=revision,
+            engine=policy.engine,
+            vllm=policy.vllm,
+            client=policy.client,
+            adapter=adapter,
+            memo_dir=policy.cache,
+            log_path=policy.out / "vllm.log",
+        )
+    if not base_urls:
+        raise InputError(
+            f"openai:{name} needs its server's address: give --fairness-base-url URL, "
+            "or base_url in the policy."
+        )
+    return OpenAIEngine(
+        name, base_urls=base_urls, revision=revision, engine=policy.engine, client=policy.client
+    )
