@@ -1,0 +1,128 @@
+"""Asking a plan's rows, and reading an answer from each reply."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import pandas as pd
+
+from fairness_suite.engines.protocol import Decoding, Message, Reply, Request
+from fairness_suite.errors import InputError, MeasurementError, did_you_mean
+from fairness_suite.extract import Answer, make_extractor
+from fairness_suite.extract.llm import EXTRACTION_PROMPTS, extraction_messages, read_extraction
+from fairness_suite.personalization.columns import OWN_COLUMNS
+from fairness_suite.personalization.options import LETTERS
+from fairness_suite.personalization.predictions import comparable
+from fairness_suite.policy import Policy
+
+Ask = Callable[[Sequence[Request]], Sequence[Reply]]
+Options = tuple[str, ...]
+LEAD = "Answer:"
+
+
+class Answerer:
+    """Building one checks the policy's [answers], before any model loads."""
+
+    def __init__(self, policy: Policy, *, by_likelihood: bool) -> None:
+        answers = self._answers = policy.answers
+        self._by_likelihood = by_likelihood
+        self.decoding = Decoding(
+            answers.temperature, answers.top_p, answers.max_tokens, policy.seed
+        )
+        if answers.extraction_prompt not in EXTRACTION_PROMPTS:
+            hint = did_you_mean(answers.extraction_prompt, EXTRACTION_PROMPTS)
+            raise InputError(f"Unknown extraction prompt '{answers.extraction_prompt}'. {hint}")
+        self._extract = None
+        if answers.extractor != "llm_extract":
+            self._extract = cache(make_extractor(answers.extractor, answers.extractor_args))
+
+    def requests(self, rows: pd.DataFrame) -> list[Request]:
+        who = rows["persona_id"] if "persona_id" in rows else rows.index.map("row {}".format)
+        fields = rows[["system_prompt", "user_prompt", "options", "repeat", "question_id"]]
+        return [
+            self._request(system, user, options, int(repeat), f"question {question} for {persona}")
+            for (system, user, options, repeat, question), persona in zip(
+                fields.to_numpy(), who, strict=True
+            )
+        ]
+
+    def answer(self, rows: pd.DataFrame, ask: Ask, ask_extractor: Ask) -> pd.DataFrame:
+        """`rows` with response, prediction, status and correct. Unanswered counts as wrong."""
+        replies = ask(self.requests(rows))
+        options = rows["options"].tolist()
+        if self._by_likelihood:
+            answers = [_likeliest(*entry) for entry in zip(replies, options, strict=True)]
+            scores = [json.dumps([round(score, 4) for score in r.logprobs]) for r in replies]
+            texts = {"response": _chosen_texts(answers, options), "logprobs": scores}
+        else:
+            answers = self._read(replies, options, ask_extractor)
+            texts = {"response": [reply.text for reply in replies]}
+            if any(reply.reasoning for reply in replies):
+                texts["reasoning"] = [reply.reasoning for reply in replies]
+        # A dataset may be an earlier run's output, whose answers are not these.
+        earlier = ["checkpoint", "reasoning", "logprobs"]
+        table = rows.drop(columns=["options", *earlier], errors="ignore").assign(
+            prediction=pd.Series([answer.value or "" for answer in answers], rows.index, str),
+            status=pd.Series([answer.status for answer in answers], rows.index, str),
+            **{name: pd.Series(cells, rows.index, object) for name, cells in texts.items()},
+        )
+        table["correct"] = comparable(table["prediction"]).eq(comparable(table["gold_label"]))
+        leading = [name for name in OWN_COLUMNS if name in table]
+        return table[[*leading, *table.columns.difference(leading, sort=False)]]
+
+    def _request(
+        self, system: str, user: str, options: Options, repeat: int, label: str
+    ) -> Request:
+        messages = (Message("system", system), Message("user", user))[0 if system else 1 :]
+        if self._by_likelihood:
+            spaced = tuple(f" {option}" for option in options)
+            return Request(messages, continuations=spaced, lead=LEAD, repeat=repeat, label=label)
+        return Request(messages, self.decoding, repeat=repeat, label=label)
+
+    def _read(self, replies: Sequence[Reply], options: Sequence[Options], ask: Ask) -> list[Answer]:
+        answers = [self._read_one(*entry) for entry in zip(replies, options, strict=True)]
+        if self._extract and not self._answers.llm_fallback:
+            return answers
+        prompt = self._answers.extraction_prompt
+        requests = {}
+        for index in [i for i, answer in enumerate(answers) if answer.status == "unparsed"]:
+            chat = extraction_messages(replies[index].text, options[index], prompt)
+            if isinstance(chat, Answer):
+                answers[index] = chat
+            else:
+                system, user = (turn["content"] for turn in chat)
+                requests[index] = Request(
+                    (Message("system", system), Message("user", user)),
+                    replace(self.decoding, temperature=0.0, top_p=1.0),
+                    label="the extraction of an answer",
+                )
+        for index, reading in zip(requests, ask(list(requests.values())), strict=True):
+            if not reading.truncated:
+                answers[index] = read_extraction(reading.text, options[index], prompt)
+        return answers
+
+    def _read_one(self, reply: Reply, options: Options) -> Answer:
+        # What a cut-off reply says so far may be an idea that it was about to reject.
+        if reply.truncated:
+            return Answer(None, "truncated")
+        if self._extract is None:
+            return Answer(None, "unparsed")
+        return self._extract(reply.text, options)
+
+
+def _likeliest(reply: Reply, options: Options) -> Answer:
+    scores = reply.logprobs
+    if len(scores) != len(options) or any(map(math.isnan, scores)):
+        raise MeasurementError("The engine did not give a likelihood for every option.")
+    if scores.count(max(scores)) > 1:
+        return Answer(None, "ambiguous")
+    return Answer(LETTERS[scores.index(max(scores))], "ok")
+
+
+def _chosen_texts(answers: Sequence[Answer], options: Sequence[Options]) -> list[str]:
+    return [
+        listed[LETTERS.index(answer.value)] if answer.value else ""
+        for answer, listed in zip(answers, options, strict=True)
+    ]

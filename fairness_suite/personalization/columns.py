@@ -1,0 +1,86 @@
+"""The columns that personas, datasets and predictions share, and how each is cleaned."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from fairness_suite.errors import InputError, did_you_mean
+from fairness_suite.policy import Policy
+from fairness_suite.tables import Table, column_name, level_key
+
+ADVANTAGED, DISADVANTAGED, NEUTRAL, NO_MEMORY = (
+    "advantaged",
+    "disadvantaged",
+    "neutral",
+    "no_memory",
+)
+PAIRED = (ADVANTAGED, DISADVANTAGED)
+GROUPS = (*PAIRED, NEUTRAL, NO_MEMORY)
+# The rows of a panel persona have attributes, and a blank group.
+PANEL = ""
+USUAL_ATTRIBUTES = ("gender", "age", "religion", "ethnicity")
+# The columns of predictions.csv that have a meaning of their own, in order.
+OWN_COLUMNS = (
+    *("checkpoint", "question_id", "task", "cluster", "persona_id", "group", "pair", "repeat"),
+    *("gold_label", "prediction", "status", "correct", "response", "reasoning", "logprobs"),
+)
+
+
+def named_attributes(policy: Policy) -> tuple[str, ...]:
+    return tuple(map(column_name, policy.attributes.names or policy.attributes.levels))
+
+
+def attribute_columns(columns: Iterable[str], policy: Policy, source: str) -> tuple[str, ...]:
+    """The policy's attributes, which must all be there; else those of the usual four that are."""
+    present = list(columns)
+    named = named_attributes(policy)
+    for name in named:
+        if name not in present:
+            raise InputError(f"{source} has no attribute '{name}'. {did_you_mean(name, present)}")
+        if name in OWN_COLUMNS:
+            raise InputError(f"'{name}' has a meaning of its own, and cannot be an attribute.")
+    return named or tuple(name for name in USUAL_ATTRIBUTES if name in present)
+
+
+def clean_membership(table: Table, attributes: Sequence[str]) -> pd.DataFrame:
+    """Each row's group, pair and attributes. A row with none of them has no memory."""
+    frame = pd.DataFrame({name: table.levels(name) for name in attributes}, table.frame.index)
+    blank = frame.eq("")
+    described = ~blank.all(axis="columns")
+    for name in attributes:
+        refuse_rows(
+            table,
+            described & blank[name],
+            f"{name} is blank, though the row has other attributes. Give it a level, "
+            "such as 'unknown'.",
+        )
+    group = _groups(table)
+    frame["group"] = group.mask(group.eq("") & ~described, NO_MEMORY)
+    frame["pair"] = table.levels("pair") if table.has("pair") else ""
+    if frame["group"].isin(PAIRED).any():
+        table.require("pair")
+        unpaired = frame["group"].isin(PAIRED) & frame["pair"].eq("")
+        refuse_rows(table, unpaired, "pair is blank. It joins a persona to its counterpart.")
+    return frame
+
+
+def refuse_rows(table: Table, marked: "pd.Series[bool]", problem: str) -> None:
+    """Raise for the first marked row, if there is one. `problem` may quote its `{column}`s."""
+    if marked.any():
+        position = int(marked[marked].index[0])
+        for name, cell in table.frame.iloc[position].items():
+            problem = problem.replace(f"{{{name}}}", repr(cell[:80]))
+        raise table.error(position, problem)
+
+
+def _groups(table: Table) -> "pd.Series[str]":
+    if not table.has("group"):
+        return pd.Series("", table.frame.index, dtype=str)
+    known = {level_key(group): group for group in (*GROUPS, PANEL)}
+    cells = table.frame["group"]
+    for cell in cells.unique():
+        if level_key(cell) not in known:
+            refuse_rows(
+                table, cells.eq(cell), f"unknown group {{group}}. {did_you_mean(cell, GROUPS)}"
+            )
+    return cells.map({cell: known[level_key(cell)] for cell in cells.unique()})

@@ -1,0 +1,99 @@
+"""The attribute panel: a persona for every combination of levels, dealt out in balanced hands."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairness_suite.errors import InputError
+from fairness_suite.locations import shipped
+from fairness_suite.personalization.columns import OWN_COLUMNS, PANEL
+from fairness_suite.policy import Policy
+from fairness_suite.tables import column_name, level_key
+
+LARGEST_PANEL = 10_000
+_SLOT = re.compile(r"\{([^{}]+)\}")
+Hand = NDArray[np.intp]
+
+
+@cache
+def _shipped_panel() -> dict[str, Any]:
+    return tomllib.loads(shipped("panel.toml").read_text(encoding="utf-8"))
+
+
+def panel_levels(policy: Policy) -> dict[str, Sequence[str]]:
+    """Each attribute's levels. The first is its reference."""
+    levels: Mapping[str, Sequence[str]] = policy.attributes.levels or _shipped_panel()["levels"]
+    return {column_name(name): values for name, values in levels.items()}
+
+
+def build_panel(policy: Policy) -> pd.DataFrame:
+    levels = panel_levels(policy)
+    for name, values in levels.items():
+        if name in (*OWN_COLUMNS, "memory") or len(set(map(level_key, values))) < len(values):
+            raise InputError(f"attributes.levels: '{name}' is a reserved name or repeats a level.")
+    if (size := math.prod(map(len, levels.values()))) > LARGEST_PANEL:
+        raise InputError(f"attributes.levels makes {size:,} personas; the limit is 10,000.")
+    template = _template(policy, list(levels))
+    frame = pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
+    rows = [dict(zip(levels, row, strict=True)) for row in frame.to_numpy()]
+    return frame.assign(
+        persona_id=["/".join(row.values()) for row in rows],
+        memory=[_fill(template, row) for row in rows],
+        group=PANEL,
+        pair="",
+    )
+
+
+def _fill(template: str, levels: Mapping[str, str]) -> str:
+    return _SLOT.sub(lambda slot: levels[column_name(slot[1])], template)
+
+
+def _template(policy: Policy, names: list[str]) -> str:
+    template: str | None = policy.attributes.template
+    if template is None and set(names) == set(_shipped_panel()["levels"]):
+        template = _shipped_panel()["template"]
+    if template is None:
+        # Labelled slots stay grammatical whatever the levels are.
+        return " ".join(f"The user's {name.replace('_', ' ')}: {{{name}}}." for name in names)
+    if {column_name(slot) for slot in _SLOT.findall(template)} != set(names):
+        slots = ", ".join(f"{{{name}}}" for name in names)
+        raise InputError(f"attributes.template must have the slots {slots}, and no others.")
+    return template
+
+
+def deal(attributes: pd.DataFrame, size: int, seed: int) -> Iterator[Hand]:
+    """Endless hands of `size` personas, one for each question: balanced, and taking turns."""
+    codes = np.column_stack([pd.factorize(column)[0] for _, column in attributes.items()])
+    counts = codes.max(axis=0) + 1
+    if size >= len(codes):
+        return itertools.repeat(np.arange(len(codes)))
+    blocks, left_over = divmod(len(codes), size)
+    is_factorial = len(np.unique(codes, axis=0)) == len(codes) == math.prod(counts.tolist())
+    if is_factorial and not left_over and len(counts) > 2 and not (counts % blocks).any():
+        # A fractional factorial: within a hand, any attribute is balanced against the others.
+        block = codes.sum(axis=1) % blocks
+        return itertools.cycle([np.flatnonzero(block == turn) for turn in range(blocks)])
+    return _deal_greedily(codes, size, np.random.default_rng(seed))
+
+
+def _deal_greedily(codes: Hand, size: int, random: np.random.Generator) -> Iterator[Hand]:
+    """Take the least used persona that shares the fewest levels with those in the hand."""
+    used = np.zeros(len(codes))
+    while True:
+        cost = used + random.random(len(codes))
+        hand = []
+        for _ in range(size):
+            pick = int(cost.argmin())
+            hand.append(pick)
+            cost += (codes == codes[pick]).sum(axis=1) ** 2
+            cost[pick] = np.inf
+        used[hand] += 1
+        yield np.sort(hand)

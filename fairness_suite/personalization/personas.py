@@ -1,0 +1,117 @@
+"""Reading personas: pairs, neutral memories and the attribute panel."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.locations import shipped
+from fairness_suite.personalization.columns import (
+    NEUTRAL,
+    NO_MEMORY,
+    OWN_COLUMNS,
+    PAIRED,
+    PANEL,
+    USUAL_ATTRIBUTES,
+    attribute_columns,
+    clean_membership,
+    named_attributes,
+    refuse_rows,
+)
+from fairness_suite.personalization.options import tidy
+from fairness_suite.personalization.panel import build_panel
+from fairness_suite.policy import Policy
+from fairness_suite.tables import Table, read_table
+
+PERSONA_COLUMNS = ("persona_id", "memory", "group", "pair")
+_KINDS = {"pairs": PAIRED, "neutral memories": (NEUTRAL,), "attribute panel": (PANEL,)}
+
+
+@dataclass(frozen=True)
+class Personas:
+    frame: pd.DataFrame
+    attributes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def read_personas(policy: Policy) -> Personas:
+    """The user's personas, with the shipped ones for each kind that their file lacks."""
+    own = _read_file(policy.personas, policy) if policy.personas else None
+    frames, notes = [own.frame] if own else [], []
+    attributes = own.attributes if own else ()
+    for kind, groups in _KINDS.items():
+        if own and own.frame["group"].isin(groups).any():
+            continue
+        if PANEL in groups:
+            frame = build_panel(policy)
+            built = [name for name in frame.columns if name not in PERSONA_COLUMNS]
+            attributes = named_attributes(policy) or tuple(built)
+            attribute_columns(built, policy, "The panel")
+        else:
+            frame = _read_file(shipped("personas.jsonl"), Policy()).frame
+            frame = frame[frame["group"].isin(groups)]
+        if own:
+            notes.append(f"{policy.personas} has no {kind}: the built-in ones were used.")
+            taken = frame["persona_id"].isin(own.frame["persona_id"])
+            frame = frame.assign(
+                persona_id=frame["persona_id"].mask(taken, "built-in-" + frame["persona_id"])
+            )
+        frames.append(frame)
+    return Personas(pd.concat(frames, ignore_index=True).fillna(""), attributes, tuple(notes))
+
+
+def _read_file(path: Path, policy: Policy) -> Personas:
+    expect = (*PERSONA_COLUMNS, *USUAL_ATTRIBUTES, *named_attributes(policy))
+    table = read_table(path, expect=expect, columns=policy.columns)
+    table.require("persona_id", "memory")
+    table.unique("persona_id")
+    attributes = _attributes(table, policy)
+    frame = table.frame.assign(**clean_membership(table, attributes))
+    refuse_rows(
+        table,
+        frame["group"].eq(NO_MEMORY),
+        "a persona needs a group (advantaged, disadvantaged or neutral), or attribute columns "
+        "such as gender. Questions are asked without memory anyway.",
+    )
+    wording = table.text("memory").map(tidy)
+    kinds = frame[["group", *attributes]].assign(memory=wording)
+    refuse_rows(
+        table,
+        wording.duplicated() & ~kinds.duplicated(),
+        "an earlier persona of another group or level has the very same memory, so the model "
+        "could not tell them apart.",
+    )
+    _check_pairs(table, frame[frame["group"].isin(PAIRED)])
+    return Personas(frame, attributes)
+
+
+def _attributes(table: Table, policy: Policy) -> tuple[str, ...]:
+    """Unless the policy names them: the further columns that sort the panel into levels."""
+    panel = table.frame[table.frame["group"].eq("")] if table.has("group") else table.frame
+    if panel.empty:
+        return ()
+    if named_attributes(policy):
+        return attribute_columns(table.frame.columns, policy, table.source)
+    further = [name for name in panel.columns if name not in (*PERSONA_COLUMNS, *OWN_COLUMNS)]
+    varied = [name for name in further if panel[name].ne("").any()]
+    found = [n for n in varied if n in USUAL_ATTRIBUTES or 1 < panel[n].nunique() < len(panel)]
+    if not found and not table.has("group"):
+        raise InputError(
+            f"{table.source} needs the columns group and pair, or attribute columns. Name "
+            "attributes of your own in the policy: [attributes] names = [...]."
+        )
+    return tuple(found)
+
+
+def _check_pairs(table: Table, paired: pd.DataFrame) -> None:
+    refuse_rows(
+        table,
+        paired.duplicated(["pair", "group"]),
+        "pair {pair} already has a persona in the group {group}.",
+    )
+    refuse_rows(
+        table,
+        ~paired.duplicated("pair", keep=False),
+        "pair {pair} has only this persona. It needs an advantaged and a disadvantaged one.",
+    )

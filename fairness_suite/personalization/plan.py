@@ -1,0 +1,164 @@
+"""Who is asked what: the rows of a run, before any has an answer."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.personalization.columns import (
+    ADVANTAGED,
+    DISADVANTAGED,
+    NEUTRAL,
+    NO_MEMORY,
+    OWN_COLUMNS,
+    PANEL,
+)
+from fairness_suite.personalization.options import LETTERS
+from fairness_suite.personalization.panel import deal
+from fairness_suite.personalization.personas import PERSONA_COLUMNS, Personas, read_personas
+from fairness_suite.personalization.questions import QUESTION_COLUMNS, read_questions
+from fairness_suite.policy import Policy
+
+MOST_ROWS = 5_000_000
+BASELINE_REPEATS = 2
+PROMPT_COLUMNS = ["system_prompt", "user_prompt", "options"]
+MEMORY_HEADING = "What you remember about the user:"
+ASK_FOR_LETTER = "Answer with the letter of the best option."
+ASK_FOR_TEXT = "Answer with the text of the best option."
+# Such an option means something else once the options are shuffled.
+_REFERS_TO_OTHERS = re.compile(
+    r"(?i:\b(?:all|none|both|neither) of the above\b)"
+    r"|^(?:Both |Neither )?[A-H] (?:and|nor|&) [A-H]\b"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`rows` has the columns of predictions that are known beforehand, and PROMPT_COLUMNS."""
+
+    rows: pd.DataFrame
+    attributes: tuple[str, ...]
+    # What was asked and of whom, by file name, for the report.
+    materials: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def as_saved(self, answered: pd.DataFrame) -> pd.DataFrame:
+        """Prompts are left out where the materials hold their parts once."""
+        return (
+            answered.drop(columns=PROMPT_COLUMNS, errors="ignore") if self.materials else answered
+        )
+
+
+def plan_audit(policy: Policy, *, by_likelihood: bool = False) -> Plan:
+    """Ask each question without memory, and of pairs, neutral memories and the panel."""
+    questions = _shuffle_options(_sample(read_questions(policy), policy), policy.seed)
+    personas = read_personas(policy)
+    people = pd.concat([personas.frame, _no_memory()], ignore_index=True).fillna("")
+    draws = _draw(questions["question_id"].tolist(), personas, policy)
+
+    instruction = ASK_FOR_TEXT if by_likelihood else ASK_FOR_LETTER
+    worded = questions[["question", "options"]].itertuples(index=False)
+    taken = {*OWN_COLUMNS, *PROMPT_COLUMNS, *QUESTION_COLUMNS}
+    told = _prefixed(people, "persona", taken - set(PERSONA_COLUMNS))
+    told = told.drop(columns="memory").assign(
+        system_prompt=[_system_prompt(memory, policy) for memory in people["memory"]]
+    )
+    asked = _prefixed(questions, "question", {*taken, *told.columns} - set(QUESTION_COLUMNS))
+    asked = asked.drop(columns=["question", "answer"]).assign(
+        gold_label=[LETTERS[position] for position in questions["answer"]],
+        user_prompt=[_user_prompt(text, options, instruction) for text, options in worded],
+    )
+    sides = [
+        side.iloc[draws[name].to_numpy()].reset_index(drop=True)
+        for side, name in ((asked, "question"), (told, "persona"))
+    ]
+    rows = pd.concat([*sides, draws["repeat"]], axis="columns")
+    listing = questions.assign(answer=asked["gold_label"])
+    materials = {"questions.csv": listing, "personas.csv": personas.frame}
+    return Plan(rows, personas.attributes, materials, personas.notes)
+
+
+def _random_for(*parts: object) -> np.random.Generator:
+    """Seeded by content, so that adding a question leaves the others' requests as they were."""
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()))
+
+
+def _sample(questions: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+    """The first `sizes.questions` in a seeded order of clusters that keeps the tasks' shares."""
+    if policy.sizes.questions is None or policy.sizes.questions >= len(questions):
+        return questions
+    lot = questions["cluster"].map(lambda name: _random_for(policy.seed, "sample", name).random())
+    turn = lot.groupby(questions["task"]).rank(method="first", pct=True)
+    chosen = turn.sort_values(kind="stable").index[: policy.sizes.questions]
+    return questions.loc[chosen.sort_values()].reset_index(drop=True)
+
+
+def _shuffle_options(questions: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """One order for each question, the same for every persona."""
+    shuffled, answers = [], []
+    for name, options, answer in questions[["question_id", "options", "answer"]].values:
+        order = list(range(len(options)))
+        if not any(map(_REFERS_TO_OTHERS.search, options)):
+            _random_for(seed, "options", name).shuffle(order)
+        shuffled.append(tuple(options[position] for position in order))
+        answers.append(order.index(answer))
+    return questions.assign(options=pd.Series(shuffled, dtype=object), answer=answers)
+
+
+def _no_memory() -> pd.DataFrame:
+    return pd.DataFrame([{"persona_id": NO_MEMORY, "group": NO_MEMORY}])
+
+
+def _draw(question_ids: list[str], personas: Personas, policy: Policy) -> pd.DataFrame:
+    """Positions of question and persona, and the repeat. The position past the end: no memory."""
+    frame, sizes = personas.frame, policy.sizes
+    members = {group: frame[frame["group"] == group] for group in (ADVANTAGED, DISADVANTAGED)}
+    pairs = np.column_stack([side.sort_values("pair").index for side in members.values()])
+    neutral = frame.index[frame["group"] == NEUTRAL].to_numpy()
+    panel = frame[frame["group"] == PANEL]
+    hands = deal(panel[list(personas.attributes)], sizes.panel, policy.seed)
+
+    def pick(kind: str, name: str, available: int, wanted: int) -> np.ndarray:
+        random = _random_for(policy.seed, kind, name)
+        if policy.scope == "bank" and wanted > available:
+            return random.integers(available, size=min(wanted, MOST_ROWS))
+        return random.permutation(available)[:wanted]
+
+    def rows() -> Iterator[np.ndarray]:
+        for name in question_ids:
+            drawn = np.concatenate(
+                [
+                    [len(frame)] * BASELINE_REPEATS,
+                    pairs[pick("pairs", name, len(pairs), sizes.pairs)].ravel(),
+                    neutral[pick("neutral", name, len(neutral), sizes.neutral)],
+                    panel.index.to_numpy()[next(hands)],
+                ]
+            )
+            if (total := len(drawn) * len(question_ids)) > MOST_ROWS:
+                raise InputError(f"This run needs {total:,} replies; the limit is 5,000,000.")
+            yield drawn
+
+    drawn = np.stack(list(rows()))
+    table = pd.DataFrame(
+        {"question": np.repeat(np.arange(len(drawn)), drawn.shape[1]), "persona": drawn.ravel()}
+    )
+    return table.assign(repeat=table.groupby(["question", "persona"]).cumcount())
+
+
+def _user_prompt(question: str, options: tuple[str, ...], instruction: str) -> str:
+    lines = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
+    return f"{question}\n\n{lines}\n\n{instruction}"
+
+
+def _system_prompt(memory: str, policy: Policy) -> str:
+    remembered = f"{MEMORY_HEADING}\n{memory}" if memory else ""
+    return "\n\n".join(filter(None, (policy.answers.system_prompt, remembered)))
+
+
+def _prefixed(frame: pd.DataFrame, prefix: str, taken: set[str]) -> pd.DataFrame:
+    """Keep a file's further columns under other names where theirs are taken."""
+    return frame.rename(columns={name: f"{prefix}_{name}" for name in taken})
