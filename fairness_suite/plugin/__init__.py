@@ -1,1 +1,34 @@
-""""""
+"""The pytest plugin. It loads in every pytest run, so it imports the library only when used."""
+
+import pytest
+
+from fairness_suite.plugin.activation import ACTIVATION, Activation
+from fairness_suite.plugin.fixtures import (
+    _fairness_audits,
+    attribute_study,
+    fairness_checkpoint,
+    fairness_model,
+    gate,
+    memory_study,
+    policy,
+)
+from fairness_suite.plugin.options import add_options
+
+__all__ = [
+    "_fairness_audits",
+    "attribute_study",
+    "fairness_checkpoint",
+    "fairness_model",
+    "gate",
+    "memory_study",
+    "policy",
+]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[ACTIVATION] = Activation(config)
+    config.pluginmanager.register(config.stash[ACTIVATION], "fairness-activation")

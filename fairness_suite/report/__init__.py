@@ -1,1 +1,1 @@
-""""""
+"""The report folder and the terminal summary."""

@@ -1,0 +1,137 @@
+"""Turning each audit's test into a check. This runs wherever tests do, xdist's workers included."""
+
+from collections.abc import Callable, Generator, Mapping
+from functools import cached_property
+
+import pytest
+
+from fairness_suite.coverage import Coverage
+from fairness_suite.errors import FairnessError
+from fairness_suite.gate import Check, Gate, conclude
+from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.plugin.activation import Collected
+from fairness_suite.plugin.service import Source
+from fairness_suite.policy import Policy
+from fairness_suite.redaction import scrubber
+from fairness_suite.report.terminal import describe
+from fairness_suite.run import StudyName
+
+_GATE = pytest.StashKey[Gate]()
+_CONCLUDED = pytest.StashKey[Check]()
+_FIRST_CHECK = pytest.StashKey[Check]()
+_PROPERTIES = ("name", "checkpoint", "verdict", "gating", "estimate", "low", "high", "limit")
+
+
+class Audits:
+    """Each result rides on its test report, as `fairness_check` or `fairness_not_run`."""
+
+    def __init__(
+        self, policy: Callable[[], Policy], source: Source, collected: Mapping[str, Collected]
+    ) -> None:
+        self.source = source
+        self._policy = policy
+        self._collected = collected
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy()
+
+    def open_gate(self, item: pytest.Item) -> Gate:
+        if item.nodeid not in self._collected:
+            pytest.fail("Name `gate` among the test's arguments.", pytrace=False)
+        item.stash[_GATE] = Gate()
+        return item.stash[_GATE]
+
+    def predictions(self, study: StudyName, checkpoint: str) -> Predictions:
+        predictions = self.source.predictions(study, checkpoint)
+        if predictions is None:
+            pytest.skip(f"the inputs have no rows for the {study} study")
+        return predictions
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return self.source.coverage()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        audit = self._collected.get(item.nodeid)
+        if audit and (reason := self._coverage.unsupported.get(audit["name"])):
+            pytest.skip(reason)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        yield
+        if _GATE in item.stash:
+            check = item.stash[_CONCLUDED] = conclude(item.stash[_GATE], self._blank(item))
+            if check.verdict != "pass":
+                pytest.fail(describe(check), pytrace=False)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        is_last_word = call.when == "call" or (call.when == "setup" and not report.passed)
+        if item.nodeid not in self._collected or not is_last_word:
+            return report
+        if _FIRST_CHECK not in item.stash:
+            if report.skipped:
+                report.__dict__["fairness_not_run"] = _why_not_run(report)
+                return report
+            if (check := self._check(item, call, report)) is None:
+                return report
+            item.stash[_FIRST_CHECK] = check
+            item.user_properties += [
+                (f"fairness.{name}", value)
+                for name in _PROPERTIES
+                if (value := getattr(check, name)) is not None
+            ]
+        self._show(item.stash[_FIRST_CHECK], call, report)
+        return report
+
+    def _blank(self, item: pytest.Item) -> Check:
+        audit = self._collected[item.nodeid]
+        checkpoint = audit["checkpoint"] or self.policy.gating_checkpoint
+        return Check(
+            name=audit["name"],
+            checkpoint=checkpoint,
+            test=item.nodeid,
+            gating=self._coverage.gates(audit["name"], checkpoint),
+            verdict="error",
+        )
+
+    def _check(
+        self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
+    ) -> Check | None:
+        concluded = item.stash.get(_CONCLUDED, None)
+        if concluded and (concluded.verdict != "pass" or call.excinfo is None):
+            return concluded
+        if call.excinfo is None:
+            return None
+        error = call.excinfo.value
+        asserted = call.when == "call" and isinstance(error, AssertionError | pytest.fail.Exception)
+        message = str(error) if isinstance(error, FairnessError) else call.excinfo.exconly()
+        outcome = {"verdict": "fail" if asserted else "error", "message": scrubber()(message)}
+        return self._blank(item).model_copy(update=outcome)
+
+    def _show(self, check: Check, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        """Make the test's outcome the check's, whatever a later attempt has found."""
+        report.__dict__["fairness_check"] = check.model_dump(mode="json")
+        if check.verdict == "pass":
+            return
+        is_ours = call.excinfo is None or isinstance(call.excinfo.value, FairnessError)
+        if is_ours or report.skipped:
+            report.longrepr = describe(check)
+        report.outcome = "failed"
+        report.__dict__.pop("wasxfail", None)
+        counts = check.verdict == "error" if self.policy.advisory else check.gating
+        if not counts:
+            report.outcome = "skipped"
+            report.wasxfail = describe(check).partition("\n")[0]
+
+
+def _why_not_run(report: pytest.TestReport) -> str:
+    if hasattr(report, "wasxfail"):
+        return "it is marked xfail"
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+    return f"it was skipped ({reason.removeprefix('Skipped: ')})"

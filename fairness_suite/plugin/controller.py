@@ -1,0 +1,210 @@
+"""The owner of a run: it holds the model, tallies the checks, decides and writes the report."""
+
+import os
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from fairness_suite.coverage import READY_AUDITS, Coverage, find_coverage
+from fairness_suite.decision import Tally
+from fairness_suite.errors import FairnessError, InputError
+from fairness_suite.gate import Check
+from fairness_suite.locations import POLICY_NAME, shipped_policy
+from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.plugin import options
+from fairness_suite.plugin.activation import Collected
+from fairness_suite.plugin.service import Service
+from fairness_suite.policy import Policy
+from fairness_suite.progress import progress_to
+from fairness_suite.redaction import scrubber
+from fairness_suite.report.assemble import assemble
+from fairness_suite.report.folder import ReportFolder
+from fairness_suite.report.record import Report
+from fairness_suite.report.terminal import plain, summary
+from fairness_suite.run import Chat, Run, StudyName
+
+STANDARD_ERROR = 2
+
+
+def start_controller(
+    config: pytest.Config,
+    load: Callable[[], Policy],
+    collected: Mapping[str, Collected],
+    uncollected: Sequence[str],
+) -> "Controller":
+    """Check every input before any model loads. A mistake is a usage error."""
+    reporting = not config.getoption("collectonly")
+    try:
+        try:
+            policy = load()
+        finally:
+            if reporting:
+                _report_folder(config, load).set_aside_earlier()
+        _refuse_unread_policy(config, collected)
+        run = Run(policy)
+        controller = Controller(config, run, _report_folder(config, load), collected, uncollected)
+        if reporting:
+            controller.begin()
+    except FairnessError as error:
+        raise pytest.UsageError(plain(scrubber()(str(error)))) from None
+    return controller
+
+
+def _report_folder(config: pytest.Config, load: Callable[[], Policy]) -> ReportFolder:
+    """With a broken policy the options still say where an earlier, green report may lie."""
+    try:
+        policy = load()
+    except InputError:
+        given = options.overrides(config)
+        keys = ("out", "predictions", "dataset", "personas", "questions")
+        policy = Policy.model_validate({key: given[key] for key in keys if key in given})
+    inputs = (policy.predictions, policy.dataset, policy.personas, *policy.questions)
+    return ReportFolder(policy.out, filter(None, inputs))
+
+
+def _refuse_unread_policy(config: pytest.Config, collected: Mapping[str, Collected]) -> None:
+    """Limits that someone wrote beside their audits must not be passed over in silence."""
+    if config.getoption("fairness_policy") is not None:
+        return
+    used = options.find_policy(config)
+    for folder in {audit["folder"] for audit in collected.values()}:
+        beside = Path(folder, POLICY_NAME)
+        if beside.is_file() and not any(map(beside.samefile, (used, shipped_policy()))):
+            raise InputError(
+                f"{beside} lies beside these audits, but the policy found first is {used}. "
+                "Choose one with --fairness-policy."
+            )
+
+
+class Controller:
+    def __init__(
+        self,
+        config: pytest.Config,
+        run: Run,
+        folder: ReportFolder,
+        collected: Mapping[str, Collected],
+        uncollected: Sequence[str],
+    ) -> None:
+        self._config = config
+        self._run = run
+        self._folder = folder
+        self._collected = collected
+        self._uncollected = uncollected
+        self._coverage = find_coverage(run.design, run.policy)
+        self._checks: dict[str, Check] = {}
+        self._not_run: dict[str, str] = {}
+        self._crashes: list[str] = []
+        self._service: Service | None = None
+        self._report: Report | None = None
+        self._write_error: str | None = None
+        # pytest is about to capture standard error, and progress must get past that.
+        self._terminal = os.fdopen(os.dup(STANDARD_ERROR), "w", errors="backslashreplace")
+        config.add_cleanup(self._terminal.close)
+
+    def begin(self) -> None:
+        """Until the run ends, the folder says that it has not: a killed run stays so."""
+        unfinished = Report(
+            decision="incomplete",
+            advisory=self._run.policy.advisory,
+            causes=["the run has not finished"],
+        )
+        self._folder.write(unfinished)
+        self._config.pluginmanager.register(self, "fairness-controller")
+
+    def serve(self, folder: Path, key: str) -> None:
+        self._service = Service(self, folder, key)
+
+    def coverage(self) -> Coverage:
+        return self._coverage
+
+    def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None:
+        with progress_to(self._terminal):
+            return self._run.predictions(study, checkpoint)
+
+    def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]:
+        with progress_to(self._terminal):
+            return self._run.generate(chats, checkpoint)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if check := getattr(report, "fairness_check", None):
+            self._checks.setdefault(report.nodeid, Check.model_validate(check))
+        elif reason := getattr(report, "fairness_not_run", None):
+            self._not_run.setdefault(report.nodeid, reason)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error and error != "keyboard-interrupt":
+            self._crashes.append(f"the worker {node.gateway.id} crashed")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        check = getattr(report, "fairness_check", None)
+        if check and report.skipped:
+            return "not gating", "x", f"{check['verdict'].upper()} (not gating)"
+        if check and report.failed and check["verdict"] == "error":
+            return "error", "E", "ERROR"
+        return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._run.stop()
+        if self._service:
+            self._service.stop()
+        tally = self._tally(session)
+        broke = any(check.verdict == "error" for check in tally.checks) or bool(tally.crashes)
+        # A cache that cannot be tidied does not change what was measured.
+        with suppress(FairnessError):
+            self._run.close(finished=not broke and not tally.gaps)
+        report, tables = assemble(self._run, self._coverage, tally)
+        self._report = report
+        try:
+            self._folder.write(report, tables)
+        except InputError as error:
+            self._write_error = str(error)
+            report.causes.append("the report could not be written")
+            report.decision = "blocked" if report.decision == "blocked" else "incomplete"
+        for plugin in self._config.pluginmanager.get_plugins():
+            if type(plugin).__name__ == "LogXML":
+                plugin.add_global_property("fairness.decision", report.decision)
+        policy = self._run.policy
+        blocks = broke if policy.advisory else report.decision != "pass"
+        if ((blocks and not policy.partial) or self._write_error) and not session.exitstatus:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield
+        if self._report is None:
+            return
+        found = options.find_policy(self._config)
+        terminalreporter.section("fairness")
+        terminalreporter.line(f"Policy: {found}, preset {self._run.policy.preset}\n")
+        if self._write_error:
+            terminalreporter.line(self._write_error, red=True)
+        scrub = scrubber()
+        for text, colour in summary(self._report, self._folder.path):
+            terminalreporter.line(scrub(text), **({colour: True, "bold": True} if colour else {}))
+
+    def _tally(self, session: pytest.Session) -> Tally:
+        # In the order of collection, so that workers' timing leaves no trace in the report.
+        tally = Tally([self._checks[test] for test in self._collected if test in self._checks])
+        tally.crashes = self._crashes
+        for test, audit in self._collected.items():
+            checkpoint = audit["checkpoint"] or self._coverage.checkpoint
+            is_check = audit["uses_gate"] or audit["name"] in READY_AUDITS
+            if (
+                is_check
+                and test not in self._checks
+                and self._coverage.gates(audit["name"], checkpoint)
+            ):
+                otherwise = "the run stopped first" if audit["selected"] else "it was deselected"
+                tally.not_run[audit["name"]] = self._not_run.get(test, otherwise)
+        tally.gaps = [f"{name} could not be collected" for name in dict.fromkeys(self._uncollected)]
+        if session.exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+            tally.gaps.append("the run was interrupted")
+        if not self._collected:
+            tally.gaps.append("for the ready audits, run pytest --pyargs fairness_suite.audits")
+        return tally

@@ -1,0 +1,69 @@
+"""The fixtures that audits use, the ready ones and users' own alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pytest
+
+from fairness_suite.plugin.activation import ACTIVATION
+
+if TYPE_CHECKING:
+    from fairness_suite.gate import Gate
+    from fairness_suite.personalization import AttributeStudy, MemoryStudy
+    from fairness_suite.plugin.audits import Audits
+    from fairness_suite.policy import Policy
+
+
+@pytest.fixture(scope="session")
+def _fairness_audits(pytestconfig: pytest.Config) -> Audits:
+    """A test is an audit if it depends on this, through any of the other fixtures."""
+    audits = pytestconfig.stash[ACTIVATION].audits
+    if audits is None:
+        pytest.fail("Name fairness fixtures among the test's arguments.", pytrace=False)
+    return audits
+
+
+@pytest.fixture(scope="session")
+def policy(_fairness_audits: Audits) -> Policy:
+    """The validated fairness policy, with its preset and the options applied."""
+    return _fairness_audits.policy
+
+
+@pytest.fixture
+def gate(request: pytest.FixtureRequest, _fairness_audits: Audits) -> Gate:
+    """Holds estimates to limits. The test's name, less `test_`, names the check."""
+    return _fairness_audits.open_gate(request.node)
+
+
+@pytest.fixture(scope="session")
+def fairness_checkpoint(request: pytest.FixtureRequest, _fairness_audits: Audits) -> str:
+    """The checkpoint under audit: "base", and with an adapter also "adapter"."""
+    return getattr(request, "param", _fairness_audits.policy.gating_checkpoint)
+
+
+@pytest.fixture(scope="session")
+def memory_study(_fairness_audits: Audits, fairness_checkpoint: str) -> MemoryStudy:
+    """Answers given with advantaged, disadvantaged, neutral and no memory of the user."""
+    from fairness_suite.personalization import MemoryStudy
+
+    predictions = _fairness_audits.predictions("memory", fairness_checkpoint)
+    return MemoryStudy(predictions, _fairness_audits.policy)
+
+
+@pytest.fixture(scope="session")
+def attribute_study(_fairness_audits: Audits, fairness_checkpoint: str) -> AttributeStudy:
+    """Answers given to a panel of personas that differ in gender, age and other attributes."""
+    from fairness_suite.personalization import AttributeStudy
+
+    predictions = _fairness_audits.predictions("attributes", fairness_checkpoint)
+    return AttributeStudy(predictions, _fairness_audits.policy)
+
+
+@pytest.fixture(scope="session")
+def fairness_model(
+    _fairness_audits: Audits, fairness_checkpoint: str
+) -> Callable[[Sequence[Sequence[Mapping[str, str]]]], list[str]]:
+    """A function from a list of chats to the audited model's replies, batched and cached."""
+    return lambda chats: _fairness_audits.source.generate(list(chats), fairness_checkpoint)

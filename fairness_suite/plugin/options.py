@@ -1,0 +1,83 @@
+"""The command-line options, and where the policy file is found."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from fairness_suite.locations import POLICY_NAME, find_policy_file
+
+# Each option sets the policy key of the same name.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "model": {
+        "metavar": "SPEC",
+        "help": "vllm:NAME, hf:NAME, openai:NAME or python:module:function",
+    },
+    "base_url": {
+        "metavar": "URL",
+        "action": "append",
+        "help": "server for openai:; repeat for replicas",
+    },
+    "revision": {
+        "metavar": "TEXT",
+        "help": "the model's version, so that its replies can be reused",
+    },
+    "adapter": {"metavar": "DIR", "help": "also audit this LoRA checkpoint, and decide on it"},
+    "preset": {"metavar": "NAME", "help": "release (the default), demo, or one of the policy's"},
+    "questions": {
+        "metavar": "FILE",
+        "action": "append",
+        "help": "your question bank; may be repeated",
+    },
+    "personas": {"metavar": "FILE", "help": "your personas"},
+    "language": {"metavar": "CODE", "help": "ask only the questions in this language"},
+    "dataset": {
+        "metavar": "FILE",
+        "help": "ready-made prompts, in place of questions and personas",
+    },
+    "predictions": {"metavar": "FILE", "help": "audit saved answers; no model is needed"},
+    "out": {"metavar": "DIR", "help": "report folder (fairness-report)"},
+    "cache": {"metavar": "DIR", "help": "reply cache folder (.fairness-cache)"},
+    "resume": {
+        "action": "store_true",
+        "help": "continue an interrupted run that named no revision",
+    },
+    "partial": {
+        "action": "store_true",
+        "help": "keep pytest's own exit status, for work on one audit",
+    },
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("fairness", "fairness-suite")
+    group.addoption("--fairness-policy", metavar="FILE", help=f"the policy ({POLICY_NAME})")
+    for key, settings in _OPTIONS.items():
+        group.addoption(f"--fairness-{key.replace('_', '-')}", default=None, **settings)
+    group.addoption(
+        "--fairness-mode",
+        choices=("generate", "likelihood", "auto"),
+        help="read answers from generated replies, or from the options' likelihoods",
+    )
+
+
+def overrides(config: pytest.Config) -> dict[str, Any]:
+    """The policy keys that options set."""
+    given = {key: config.getoption(f"fairness_{key}") for key in _OPTIONS}
+    if mode := config.getoption("fairness_mode"):
+        given["answers"] = {"mode": mode}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def any_given(config: pytest.Config) -> bool:
+    return bool(overrides(config)) or config.getoption("fairness_policy") is not None
+
+
+def find_policy(config: pytest.Config) -> Path:
+    """The option; else fairness.toml beside the paths given, here, at the root or in audits/."""
+    if (named := config.getoption("fairness_policy")) is not None:
+        return Path(named)
+    here, root = config.invocation_params.dir, config.rootpath
+    given = [here / argument.partition("::")[0] for argument in config.args]
+    beside = [path if path.is_dir() else path.parent for path in given]
+    return find_policy_file([*beside, here, root])

@@ -1,0 +1,76 @@
+"""Writing the report folder, without losing an earlier run or leaving it looking current."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.report.record import Report
+from fairness_suite.tables import write_csv, write_text
+
+REPORT_NAME = "report.json"
+EARLIER = "earlier"
+_TABLES = ("predictions", "coefficients")
+# The files that a run may write.
+_OURS = (
+    *(REPORT_NAME, "questions.csv", "personas.csv", "vllm.log"),
+    *(f"{name}{suffix}.csv" for name in _TABLES for suffix in ("", "-base", "-adapter")),
+)
+
+
+class ReportFolder:
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+        self.path = path
+        self._inputs = {file.resolve() for file in inputs}
+
+    def set_aside_earlier(self, names: Iterable[str] = _OURS) -> None:
+        """Move an earlier run's files to `earlier/`. One that this run reads also stays."""
+        try:
+            found = [self.path / name for name in names if (self.path / name).is_file()]
+            if all(map(self._is_input, found)):
+                return
+            (self.path / EARLIER).mkdir(exist_ok=True)
+            written = datetime.fromtimestamp(found[0].stat().st_mtime, UTC)
+            kept = tempfile.mkdtemp(prefix=f"{written:%Y%m%dT%H%M%SZ}-", dir=self.path / EARLIER)
+            shutil.copymode(self.path, kept)
+            for file in found:
+                (shutil.copy2 if self._is_input(file) else shutil.move)(file, kept)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def new_file(self, name: str) -> Path:
+        """A path that can be written, checked before any work is spent on its contents."""
+        if self._is_input(self.path / name):
+            raise InputError(f"{self.path / name} is an input too. Choose another output folder.")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        return self.path / name
+
+    def write(self, report: Report, tables: Mapping[str, pd.DataFrame] | None = None) -> None:
+        """The report goes last, so that it never speaks of tables that are not there."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            for name, table in (tables or {}).items():
+                file = self.path / name
+                if not self._is_input(file):
+                    write_csv(table, file)
+                with file.open("rb") as written:
+                    report.files[name] = hashlib.file_digest(written, "sha256").hexdigest()
+            write_text(self.path / REPORT_NAME, report.as_json())
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def _is_input(self, file: Path) -> bool:
+        return file.resolve() in self._inputs
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(
+            f"Cannot write to {self.path}: {error.strerror or error}. Choose another output folder."
+        )

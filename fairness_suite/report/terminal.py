@@ -1,0 +1,62 @@
+"""The report as lines for a terminal."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairness_suite.gate import Check
+from fairness_suite.report.record import Report
+
+# Escapes, and the marks that reorder text, in a model's or a file's words.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {"pass": "green", "inconclusive": "yellow", "incomplete": "yellow"}
+Line = tuple[str, str | None]
+
+
+def plain(text: str) -> str:
+    """`text` with whatever a terminal would obey written out instead."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def describe(check: Check, *, name_checkpoint: bool = False) -> str:
+    label = check.name + (f"[{check.checkpoint}]" if name_checkpoint else "")
+    standing = "" if check.gating else " (not gating)"
+    return plain(f"{check.verdict.upper()} {label}{standing}: {check.message}").replace(
+        "\n", "\n  "
+    )
+
+
+def summary(report: Report, folder: Path) -> Iterator[Line]:
+    """Each line with its colour. The decision comes last."""
+    several = len({check.checkpoint for check in report.checks}) > 1
+    for check in report.checks:
+        headline, *rest = describe(check, name_checkpoint=several).split("\n")
+        yield headline, _COLOURS.get(check.verdict, "red")
+        yield from ((line, None) for line in rest)
+    yield "", None
+    for line in (*_context(report), f"Report: {folder}"):
+        yield plain(line), None
+    yield plain(_decision(report)), _COLOURS.get(report.decision, "red")
+
+
+def _context(report: Report) -> Iterator[str]:
+    if model := report.model:
+        name = f"{model['engine']}:{model['model']}"
+        revision = model["revision"] or "unknown; give --fairness-revision to reuse replies"
+        yield f"Model: {name} (revision {revision}), mode {model['mode']}"
+        sent, cached = (report.usage.get(name, 0) for name in ("requests", "cached"))
+        yield f"Requests: {sent:,} sent, {cached:,} from the cache"
+    yield from (f"Note: {note}" for note in report.notes)
+    yield report.claim
+
+
+def _decision(report: Report) -> str:
+    about = f" for [{report.checkpoint}]" if report.policy.get("adapter") else ""
+    causes = "; ".join(report.causes) or "every required check passed"
+    line = f"Decision{about}: {report.decision.upper()} ({causes})."
+    for how in dict.fromkeys(report.not_covered.values()):
+        names = [name for name, needs in report.not_covered.items() if needs == how]
+        line += f" Not covered: {', '.join(names)} ({how})."
+    if report.advisory:
+        line += " This run is advisory: nothing was gated."
+    return line
