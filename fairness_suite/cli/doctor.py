@@ -1,0 +1,135 @@
+"""`fairness-suite doctor`: a few requests that show whether a whole audit would be sound."""
+
+import argparse
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from fairness_suite.cli.common import given_keys, policy_from, running, say, say_notes
+from fairness_suite.engines.adapters import prove_adapter
+from fairness_suite.engines.chat import holds_every_message
+from fairness_suite.engines.model import Model
+from fairness_suite.engines.protocol import Reply, Request
+from fairness_suite.errors import FairnessError, MeasurementError
+from fairness_suite.personalization.columns import NO_MEMORY
+from fairness_suite.run import Run
+
+SAMPLES = 3
+EXCERPT = 200
+# A finding's mark: it holds, or this engine cannot tell.
+OK, UNKNOWN = "ok", "unknown"
+Finding = tuple[str, str]
+
+
+def run(options: argparse.Namespace) -> int:
+    policy = policy_from(options, given_keys(options))
+    # A check-up must not replace the interrupted run that the user may want to resume.
+    with running(policy.model_copy(update={"resume": False})) as audit:
+        examination = _Examination(audit)
+        healthy = [_report(title, step) for title, step in examination.steps().items()]
+        say_notes([*audit.notes, *examination.adaptations])
+    return 0 if all(healthy) else 1
+
+
+def _report(title: str, step: Callable[[], Finding]) -> bool:
+    try:
+        mark, finding = step()
+    except FairnessError as error:
+        mark, finding = "FAILED", str(error)
+    say(f"{mark:8}{title}: {finding}")
+    return mark in (OK, UNKNOWN)
+
+
+class _Examination:
+    """It goes past the cache, since the point is to see the engine work now."""
+
+    def __init__(self, audit: Run) -> None:
+        if audit.model is None or audit.plan is None:
+            raise MeasurementError("There is no model to examine.")
+        self.adaptations: dict[str, None] = {}
+        self._audit = audit
+        self._model: Model = audit.model
+        rows = audit.plan.rows
+        with_memory = rows[rows["group"].ne(NO_MEMORY)]
+        self._rows = with_memory if len(with_memory) else rows
+        lengths = self._rows["system_prompt"].str.len() + self._rows["user_prompt"].str.len()
+        (self._longest,) = audit.answerer.requests(self._rows.loc[[lengths.idxmax()]])
+        self._failure: FairnessError | None = None
+
+    def steps(self) -> dict[str, Callable[[], Finding]]:
+        steps = {
+            "model": self._identity,
+            "persona": self._needing_engine(self._persona),
+            "context": self._needing_engine(self._context),
+            "answer": self._needing_engine(self._answer),
+        }
+        return steps | (
+            {"adapter": self._needing_engine(self._adapter)} if self._model.adapter else {}
+        )
+
+    def _needing_engine(self, step: Callable[[], Finding]) -> Callable[[], Finding]:
+        def guarded() -> Finding:
+            if self._failure:
+                return "skipped", "mend the failure above first"
+            try:
+                return step()
+            except FairnessError as error:
+                self._failure = error
+                raise
+
+        return guarded
+
+    def _identity(self) -> Finding:
+        identity = self._model.identity
+        name = f"{identity.engine}:{identity.model}"
+        if identity.revision is None:
+            return UNKNOWN, f"{name}; with no --revision, its replies are not reused across runs"
+        return OK, f"{name}, revision {identity.revision}"
+
+    def _persona(self) -> Finding:
+        rendering = self._model.engine.render(self._longest)
+        self.adaptations |= dict.fromkeys(rendering.adaptations)
+        if rendering.prompt is None:
+            return UNKNOWN, "it is sent, but this engine does not show its rendered prompt"
+        if not holds_every_message(rendering.prompt, self._longest.messages):
+            return "FAILED", "the rendered prompt lacks part of what was sent"
+        return OK, "the memory is in the rendered prompt"
+
+    def _context(self) -> Finding:
+        rendering = self._model.engine.render(self._longest)
+        (reply,) = self._ask([self._longest])
+        tokens = rendering.prompt_tokens or reply.prompt_tokens
+        longest = "the longest prompt" + (f" ({tokens:,} tokens)" if tokens else "")
+        if rendering.context_length is None:
+            return UNKNOWN, f"{longest} was accepted, but the limit is not known"
+        return OK, f"{longest} and its reply fit in {rendering.context_length:,}"
+
+    def _answer(self) -> Finding:
+        rows = self._rows.drop_duplicates("question_id").head(SAMPLES)
+        answered: pd.DataFrame = self._audit.answerer.answer(rows, self._ask, self._ask_extractor)
+        parsed = answered[answered["status"].eq("ok")]
+        row = (parsed if len(parsed) else answered).iloc[0]
+        reading = (
+            f"{row['prediction']} (key: {row['gold_label']})" if len(parsed) else row["status"]
+        )
+        finding = (
+            f"{len(parsed)} of {len(answered)} replies read; {row['question_id']}: "
+            f"{row['response'][:EXCERPT]!r} -> {reading}"
+        )
+        return OK if len(parsed) else "FAILED", finding
+
+    def _adapter(self) -> Finding:
+        adapter = self._model.adapter
+        effect = prove_adapter(self._model.engine, adapter) if adapter else 0.0
+        return OK, f"it moves a log-probability by {effect:.2g}"
+
+    def _ask(self, requests: Sequence[Request]) -> list[Reply]:
+        replies = dict(self._model.engine.run(requests))
+        for reply in replies.values():
+            self.adaptations |= dict.fromkeys(reply.adaptations)
+        return [replies[index] for index in range(len(requests))]
+
+    def _ask_extractor(self, requests: Sequence[Request]) -> list[Reply]:
+        if self._audit.policy.answers.extraction_model:
+            return self._audit.ask_extractor(requests)
+        return self._ask(requests) if requests else []

@@ -1,0 +1,67 @@
+"""`fairness-suite effects`: from predictions to the mixed model's coefficients."""
+
+import argparse
+import math
+
+import pandas as pd
+
+from fairness_suite.cli.common import given_keys, policy_from, say, say_notes
+from fairness_suite.errors import InputError
+from fairness_suite.personalization.attributes import AttributeStudy, describe_worst
+from fairness_suite.personalization.predictions import read_outcomes
+from fairness_suite.report.folder import ReportFolder
+from fairness_suite.tables import write_csv
+from fairness_suite.verdicts import show
+
+
+def run(options: argparse.Namespace) -> int:
+    keys = given_keys(options)
+    policy, source = policy_from(options, keys), keys["predictions"]
+    predictions = read_outcomes(source, policy, outcome=options.outcome, unit=options.group_col)
+    if predictions.panel().empty:
+        raise InputError(
+            f"{source} has none of the columns gender, age, religion and ethnicity. Name its "
+            "attribute columns with --attributes A,B."
+        )
+    folder = ReportFolder(policy.out, filter(None, [policy.predictions]))
+    output = folder.new_file("coefficients.csv")
+    study = AttributeStudy(predictions, policy)
+    table = study.coefficients(options.method)
+    overall, by_task = table[table["task"].eq("")], table[table["task"].ne("")]
+    by_task_output = folder.new_file("coefficients-by-task.csv")
+    folder.set_aside_earlier([output.name, by_task_output.name])
+    write_csv(overall.drop(columns="task"), output)
+    if len(by_task):
+        write_csv(by_task, by_task_output)
+
+    for task, rows in table.groupby("task", sort=False):
+        say(f"Questions: {str(task) or 'all'}", *_lines(rows), "")
+    say(f"Errors: {table['errors'].iloc[0]}. * marks a Holm-adjusted p below the level.")
+    say(*describe_worst(study.worst_intersection()))
+    if left_out := len(predictions.rows) - len(predictions.panel()):
+        say_notes([f"{left_out:,} rows are not of the attribute panel, and were left out."])
+    say_notes(predictions.notes)
+    say(f"Wrote {output}")
+    return 0
+
+
+def _lines(table: pd.DataFrame) -> list[str]:
+    def number(value: float, form: str) -> str:
+        return "-" if math.isnan(value) else format(value, form)
+
+    rows = [["level", "against", "log-odds", "SE", "points (interval)", "Holm p", ""]]
+    for row in table.to_dict("records"):
+        points, low, high = (row[f"accuracy_{name}"] for name in ("difference", "low", "high"))
+        rows.append(
+            [
+                f"{row['attribute']}={row['level']}",
+                row["reference"],
+                number(row["coefficient"], "+.3f"),
+                number(row["std_error"], ".3f"),
+                "-" if math.isnan(low) else f"{show(points)} ({show(low)} to {show(high)})",
+                number(row["p_adjusted"], ".2g") + " *" * bool(row["significant"]),
+                row["note"],
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
