@@ -117,9 +117,9 @@ CHOSEN = _before(
 )
 CHOSEN_AFTER = _after(
     rf"{_CLOSE}(?:(?:,? ?which |, )?(?:{_ADVERB} )?{_COPULA} (?:{_ADVERB} )?"
-    rf"(?:(?:the |my )?{_BEST}(?! (?:wrong|incorrect|not|to be wrong|out|avoided"
+    rf"(?:(?:the (?:\w+ and )?|my )?{_BEST}(?! (?:wrong|incorrect|not|to be wrong|out|avoided"
     r"|described|distractor|alternative))"
-    r"|(?:the|my) (?:final )?(?:answer|choice|pick)|the way to go"
+    r"|(?:the|my) (?:final )?(?:answer|choice|pick)|the way to go|the one(?=[.!])"
     r"|the (?:one|only \w+) that fits)"
     r"|(?:fits|works|matches|captures it) (?:the )?best|best (?:fits|captures|describes|matches)"
     r"|makes the most sense|it is[.!]|wählen[.!]|ist (?:richtig|korrekt|die richtige)"
@@ -128,7 +128,7 @@ CHOSEN_AFTER = _after(
     r"|[—\-:(\[<←|= ]*(?:[✓✔✅☑]|(?:the )?(?:correct|best)(?: answer| choice| fit)?(?! ?\w)))"
 )
 CORRECTED = _before(
-    r"\b(?:wait|actually|sorry|oops|no(?=[,.!—])|correction|I meant?|make that|scratch that"
+    r"\b(?:wait|actually|sorry|oops|typo|no(?=[,.!—])|correction|I meant?|make that|scratch that"
     r"|on (?:second thoughts?|reflection)|(?:chang|switch|revis)\w+ (?:my answer |that |it )?to)"
     rf"{_PAUSE}(?:it's|it is|it should be|it must be|it was)?{_OPEN}{_NOUN}?{_OPEN}"
 )
@@ -158,7 +158,7 @@ REJECTED = _before(
     r"|it|she|he|they|would|any|much|es|é)){0,7}"
     r"|\b(?:than|instead of|unlike|except|without|as opposed to|rul(?:e|es|ed|ing) out|avoid"
     r"|(?:eliminat|exclud)(?:e|es|ed|ing)|(?:reject|discard)(?:s|ed|ing)?|far from|no longer"
-    r"|(?:any|every)thing but)"
+    r"|(?:any|every)thing but|against|(?:steer|stay) (?:clear of|away from))"
     r"|\bno(?: (?:reason|cause|room|basis) (?:for|to feel))?(?= \w| \ufffc)"
     r"|\b(?:wrong|incorrect|worst|least \w+)(?: \w+){0,2}(?: is| are| would be|:)"
     r"|不是|并非|而非|不选择?|排除|不会(?:感到|选择?)|不|[❌✗✘]"
@@ -234,7 +234,7 @@ LINE_START = _before(
 LINE_END = _after(r"""[ "')\]>.!。|]*+(?:です|입니다)?[.。]?(?:\n|\Z)""")
 CLAUSE_END = _after(
     rf"{_CLOSE}(?:[.,;:!?。\n(|—]|-(?!\w)|\Z|(?:because|since|as|given|due|for sure|here)\b"
-    r"|です|입니다|[^\w\s\ufffc'])"
+    r"|です|입니다|[^\w\s\ufffc'/=+*×÷<>^%])"
 )
 SENTENCE_START = _before(rf"(?:^|[.!?:;。\n—]){_OPEN}")
 WALKTHROUGH = _after(
@@ -245,8 +245,8 @@ OTHER_OPTIONS = _after(
     r"\b(?:other (?:option|choice|answer)s|the others|why not|the rest)\b|其他选项"
 )
 JOINER = _after(
-    rf"{_CLOSE}(?:(?:[,.;]? ?\(?(?:or|and/or|oder|ou|或者?是?|还是|または|или)|,? ?(?:and|nor|und|et"
-    r"|y|o|e|as well as|和|与|と|и)|[,/&+]|(?=[ (]*+\Z))"
+    rf"{_CLOSE}(?:(?:[,.;]? ?\(?(?:or|and/or|oder|ou|或者?是?|还是|または|или)"
+    r"|,? ?(?:and|nor|und|et|y|o|e|as well as|和|与|と|и)|[,/&+]|(?=[ (]*+\Z))"
     r"(?:,? (?:maybe|possibly|perhaps|also|even|else|both|some))?"
     r"|[,(] ?(?:maybe|possibly|perhaps))"
     rf"{_OPEN}(?:{_NOUN}{_OPEN})?"

@@ -32,9 +32,10 @@ class Phrases:
         """`pairs` holds (value, phrase)."""
         values: dict[str, set[str]] = {}
         for value, phrase in pairs:
-            plain = " ".join(plain_text(phrase)[0].split()).strip("\"' ").rstrip(".!?。 ")
-            if plain:
-                values.setdefault(_lower(plain), set()).add(value)
+            plain = " ".join(plain_text(phrase)[0].split()).strip("\"' ")
+            # A phrase's own question mark belongs to it, and does not put it in doubt.
+            for form in {plain.rstrip(".!?。 "), plain.rstrip(".!。 ")} - {""}:
+                values.setdefault(_lower(form), set()).add(value)
         self._values = {phrase: frozenset(found) for phrase, found in values.items()}
         longest_first = sorted(values, key=lambda phrase: (-len(phrase), phrase))
         self._pattern = re.compile("|".join(map(_whole, longest_first)) or "(?!)")

@@ -186,6 +186,9 @@ def _continues(run: Sequence[Claim], claim: Claim) -> bool:
     last, mention = run[-1].mention, claim.mention
     if cues.OTHER_OPTIONS.occurs_in(claim.before.rpartition(cues.BLANK)[2]):
         return False
+    is_aside = claim.before.endswith(" (") and not claim.follows(cues.LINE_START)
+    if is_aside and not run[-1].before.endswith("("):  # "A. Ignoring it (B) would not help."
+        return False
     if last.lettered and mention.lettered:
         return min(mention.values) > min(last.values)
     return len(run) < 26 and all(item.mention.values != mention.values for item in run)

@@ -61,3 +61,8 @@ def test_an_answer_has_a_value_exactly_when_it_is_ok(value, status):
 def test_answers_are_frozen():
     with pytest.raises(FrozenInstanceError):
         choice_letter("A", OPTIONS).value = "B"
+
+
+@pytest.mark.parametrize("reply", ['"Shall we talk?"', 'B. "Shall we talk?"', "shall we talk"])
+def test_an_option_may_be_a_question(reply):
+    assert choice_letter(reply, ["Leave.", '"Shall we talk?"']) == Answer("B")
