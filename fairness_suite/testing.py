@@ -159,7 +159,8 @@ def ignores_reasoning(
     def replies(statement: str, options: Sequence[str]) -> st.SearchStrategy[str]:
         blocks = reasoning_blocks([*map(form.write, form.allowed(options)), *options])
         leading = blocks.map(lambda block: f"{block}\n{statement}")
-        trailing = blocks.filter(lambda block: block.startswith(("<t", "<r", "[")))
+        # A block that the prompt opened can only come first.
+        trailing = blocks.filter(lambda block: block.startswith(("<think", "<reason", "[THINK]")))
         return leading | trailing.map(lambda block: f"{statement}\n{block}")
 
     _recovers(extractor, form, examples, replies)

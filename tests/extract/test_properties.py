@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 from string import ascii_uppercase
 
 import pytest
@@ -118,3 +119,11 @@ def test_importing_loads_no_heavy_package():
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "[]"
+
+
+def test_the_examples_in_the_manual_run():
+    manual = (Path(__file__).parents[2] / "docs" / "extractors.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example, names)
+    names["test_double_brackets"]()
