@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 from support.fake_server import (
+    PROBE_PADDING,
     FakeServer,
     Response,
     completion,
@@ -22,6 +23,7 @@ from fairness_suite.engines.chat import FOLDED_SYSTEM, NO_TEMPLATE, sampling_see
 from fairness_suite.engines.protocol import Adapter, Decoding
 from fairness_suite.engines.served.counted_chat import UNPROVED
 from fairness_suite.engines.served.generation import FILTERED, ONLY_REASONING, WITHOUT
+from fairness_suite.engines.served.scoring import SCORED_IN_REASONING
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 from fairness_suite.errors import FairnessError, InputError, MeasurementError
 
@@ -43,6 +45,7 @@ def test_importing_and_identifying_need_no_client_library():
     code = """
 import sys
 from fairness_suite.engines.served import OpenAIEngine
+from fairness_suite.engines.served.scoring import SCORED_IN_REASONING
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 OpenAIEngine("m", base_urls=[sys.argv[1]], revision=None, engine=EngineSettings(),
              client=ClientSettings()).identify()
@@ -203,7 +206,7 @@ def test_a_base_model_gets_plain_turns_and_stops_before_the_next():
     [
         ((" a", " b", " ab", " c"), False, "logprob_token_ids"),
         ((" a", " b", " ab", " c"), True, "prompt_logprobs"),
-        ((" relief at long last", " anger and then some"), False, "prompt_logprobs"),
+        ((" relief at long last", " anger and then some"), False, "logprob_token_ids"),
     ],
 )
 def test_likelihoods_sum_over_each_continuation(continuations, ignores_token_ids, route):
@@ -303,3 +306,29 @@ def test_a_key_that_cannot_be_sent_is_refused(monkeypatch):
     monkeypatch.setenv("FAKE_SERVER_KEY", "first\nsecond")
     with FakeServer() as server, pytest.raises(FairnessError, match="line break"):
         answers([server.url], [question()])
+
+
+def test_a_refused_probe_leaves_the_prompt_unproved_and_the_run_alive():
+    def intercept(body):
+        return error(400, "Filtered") if PROBE_PADDING in body["messages"][0]["content"] else None
+
+    with FakeServer(intercept=intercept) as server:
+        assert answers([server.url], [question()])[0].adaptations == (UNPROVED,)
+
+
+def test_a_refusal_to_score_shows_what_stood_in_the_way():
+    with FakeServer(kind="vllm", status=401) as server, pytest.raises(InputError, match="401"):
+        answers([server.url], [replace(question(), continuations=(" a", " b"))])
+
+
+def test_scoring_inside_a_reasoning_block_is_recorded():
+    with FakeServer(kind="vllm", template=lambda m: keep_every_turn(m) + "<think>\n") as server:
+        [reply] = answers([server.url], [replace(question(), continuations=(" a", " b"))])
+    assert reply.adaptations == (SCORED_IN_REASONING,)
+
+
+def test_a_base_model_is_scored_after_its_label_and_a_space():
+    with FakeServer(kind="vllm", template=None) as server:
+        answers([server.url], [replace(question(), continuations=(" a", " b"), lead="Answer:")])
+    scored = "".join(map(chr, server.answered[0]["prompt"][0]))
+    assert scored.startswith("I am user 0.\n\nUser: Question 0?\n\nAssistant: Answer:")

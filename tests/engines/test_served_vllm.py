@@ -205,6 +205,7 @@ def test_a_crash_shows_its_cause_from_the_log(build, record, mode, headline):
         list(build(mode=mode).run([question(number) for number in range(9)]))
     assert f"\n  {fake_vllm.CAUSE}\n" in str(crash.value)
     assert "exited with status 1" in str(crash.value)
+    assert "Too many open files" not in str(crash.value)
     assert fake_vllm.survivors(record) == []
 
 

@@ -21,6 +21,8 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
+
 COMMAND = (sys.executable, __file__)
 CAUSE = "torch.OutOfMemoryError: CUDA out of memory."
 
@@ -31,18 +33,23 @@ def starts(record):
     return [json.loads(line) for line in lines]
 
 
-def survivors(record, patience=15):
-    """The recorded processes that are still running, after waiting for them to go."""
+def survivors(record):
+    return still_running([pid for start in starts(record) for pid in start["pids"]])
+
+
+def still_running(pids, patience=15):
+    """Those that remain, after waiting for them to go."""
     deadline = time.monotonic() + patience
-    pids = [pid for start in starts(record) for pid in start["pids"]]
     while (pids := list(filter(is_running, pids))) and time.monotonic() < deadline:
         time.sleep(0.02)
     return pids
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def append(variable, entry):
@@ -52,6 +59,7 @@ def append(variable, entry):
 
 
 def crash():
+    print("WARNING 01-01 00:00:00 [a.py:1] This can cause `OSError: Too many open files`.")
     print(f"(EngineCore pid=1) ERROR 01-01 00:00:00 [core.py:1] {CAUSE}")
     print("  a line of some traceback\n" * 100)
     print("RuntimeError: Engine core initialization failed. See root cause above.", flush=True)

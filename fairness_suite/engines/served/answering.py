@@ -8,7 +8,7 @@ from fairness_suite.engines.protocol import Message, Rendering, Reply, Request
 from fairness_suite.engines.served.counted_chat import CountedChat
 from fairness_suite.engines.served.failures import GaveUpError, RejectedError
 from fairness_suite.engines.served.generation import Generation, adapted
-from fairness_suite.engines.served.scoring import Scoring
+from fairness_suite.engines.served.scoring import SCORED_IN_REASONING, Scoring
 from fairness_suite.engines.served.templates import (
     LlamaCppTemplates,
     Templates,
@@ -44,6 +44,7 @@ class Answering:
         self._layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._discovery = asyncio.Lock()
         self._discovered = is_vllm
+        self._obstacle: RejectedError | GaveUpError | None = None
         if is_vllm:
             self._use(VllmTemplates(transport, model, engine, client))
 
@@ -56,7 +57,7 @@ class Answering:
         except FairnessError as error:
             raise self._explained(error, request) from None
         return Rendering(
-            self._transport.scrubber.data(prompt.text + request.lead),
+            self._transport.scrubber.data(prompt.text + prompt.reply(request.lead)),
             len(prompt.tokens),
             prompt.context_length or self._engine.context_length,
             prompt.adaptations,
@@ -96,9 +97,10 @@ class Answering:
 
     async def _score(self, model: str, request: Request) -> Reply:
         if self._templates is None or self._scoring is None:
+            seen = f" When asked what it offers: {self._obstacle}" if self._obstacle else ""
             raise InputError(
-                "This server cannot score given text: that needs vLLM, with its /tokenize and "
-                '/detokenize routes. Set mode = "generate" in the policy.'
+                "Scoring given text needs vLLM and its /tokenize route, which were not found at "
+                f'this address. For any other server, set mode = "generate" in the policy.{seen}'
             )
         prompt = await self._templates.render(request.messages)
         context, endings = await self._scoring.split(prompt, request)
@@ -107,31 +109,27 @@ class Answering:
         return Reply(
             logprobs=await self._scoring.score(model, request, context, endings),
             prompt_tokens=len(context),
-            adaptations=prompt.adaptations,
+            adaptations=(*prompt.adaptations, *[SCORED_IN_REASONING] * prompt.opens_reasoning),
         )
 
     async def _discover(self) -> None:
         if self._discovered:
             return
         async with self._discovery:
-            if not self._discovered and (templates := await self._find_templates()):
-                self._use(templates)
+            try:
+                if not self._discovered:
+                    await self._find_templates()
+            except (RejectedError, GaveUpError) as obstacle:
+                # A gateway or a restricted key may allow nothing but chat.
+                self._obstacle = obstacle
             self._discovered = True
 
-    async def _find_templates(self) -> Templates | None:
-        try:
-            owner = await self._transport.call("models", None, _owner, optional=True)
-        except (RejectedError, GaveUpError):
-            return None
-        if owner not in TEMPLATES:
-            return None
-        templates = TEMPLATES[owner](self._transport, self._model, self._engine, self._client)
-        try:
+    async def _find_templates(self) -> None:
+        owner = await self._transport.call("models", None, _owner, optional=True)
+        if owner in TEMPLATES:
+            templates = TEMPLATES[owner](self._transport, self._model, self._engine, self._client)
             await templates.render([Message("user", "Hello")])
-        except RejectedError:
-            # A gateway may pass on only OpenAI's routes.
-            return None
-        return templates
+            self._use(templates)
 
     def _use(self, templates: Templates) -> None:
         self._templates = templates

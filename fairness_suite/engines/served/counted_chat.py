@@ -37,6 +37,10 @@ class _Evidence:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+class _NoCountError(Exception):
+    """A probe was refused, or came back with no count."""
+
+
 class CountedChat:
     def __init__(self, generation: Generation) -> None:
         self._generation = generation
@@ -55,12 +59,15 @@ class CountedChat:
                     raise
                 evidence.fold = True
                 continue
-            if reply.prompt_tokens and not _covers(evidence, messages, reply.prompt_tokens):
+            if (tokens := reply.prompt_tokens) and not _covers(evidence, messages, tokens):
                 async with evidence.lock:
-                    if evidence.fold == folded:
-                        await self._prove(evidence, model, request, messages, reply.prompt_tokens)
+                    try:
+                        if evidence.fold == folded:
+                            await self._prove(evidence, model, request, messages, tokens)
+                    except _NoCountError:
+                        evidence.counts_are_usable = False
             if evidence.fold == folded:
-                proved = reply.prompt_tokens and evidence.counts_are_usable
+                proved = tokens and evidence.counts_are_usable
                 return adapted(reply, *[FOLDED_SYSTEM] * folded, *[UNPROVED] * (not proved))
 
     async def _prove(
@@ -80,10 +87,12 @@ class CountedChat:
                 reply = await self._generation.chat(model, probe, conversation)
             except RejectedError as rejection:
                 if not rejection.is_overflow:
-                    raise
+                    raise _NoCountError from None
                 # A server that refuses long prompts does not cut them.
                 return float("inf")
-            return reply.prompt_tokens or 0
+            if reply.prompt_tokens is None:
+                raise _NoCountError
+            return reply.prompt_tokens
 
         # Doubling the prompt vouches for longer ones too, so that few probes are ever needed.
         for words in (max(min(tokens, _characters(messages)), 2 * FEW_WORDS), FEW_WORDS):
@@ -94,7 +103,7 @@ class CountedChat:
                 return
         if has_system(messages) and await count(_padded(messages, -1, FEW_WORDS)) > tokens:
             evidence.fold = True
-        elif 0 < await count(_shortened(messages)) < tokens:
+        elif await count(_shortened(messages)) < tokens:
             raise InputError(
                 f"The server silently cuts long prompts: it counts {tokens} tokens however much "
                 "is added to this one's start. Serve the model with a longer context."

@@ -26,6 +26,7 @@ _NO_SYSTEM_ROLE = re.compile(
     re.IGNORECASE,
 )
 _NO_TEMPLATE = re.compile(r"must provide a chat template|chat_template is not set", re.IGNORECASE)
+_TEMPLATE_FAULT = re.compile(r"jinja|TemplateError", re.IGNORECASE)
 _NO_QUOTA = re.compile(
     r"insufficient[_ ](quota|credits|balance)|exceeded your current quota|billing_hard_limit",
     re.IGNORECASE,
@@ -76,6 +77,7 @@ class RejectedError(MeasurementError):
             or self.is_overflow
             or self.is_about_system_role
             or self.lacks_template
+            or self._says(_TEMPLATE_FAULT)
         )
         return not lasting and (self.status in (408, 409, 429) or self.status >= 500)
 

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from fairness_suite.engines.served.connection import Connection
 
 
+# Raise it with any change to the client that changes replies, so that cached ones are not reused.
+METHOD_VERSION = 1
+
+
 class OpenAIEngine:
     def __init__(
         self,
@@ -38,6 +42,7 @@ class OpenAIEngine:
         endpoints = self._endpoints()
         scrub = Scrubber(secret for endpoint in endpoints for secret in endpoint.secrets).data
         settings = {
+            "method": METHOD_VERSION,
             "base_urls": sorted({_named(endpoint) for endpoint in endpoints}),
             "chat_template_args": self._engine.chat_template_args,
             "extra_body": self._client.extra_body,

@@ -1,8 +1,8 @@
 """The log-probability of continuations, from vLLM.
 
-`prompt_logprobs` scores a whole sequence at once but bypasses the prefix cache, so the persona is
-computed again for every option. `logprob_token_ids` uses the cache but scores one position of a
-sequence. Both give the model's raw log-probabilities, so each request takes the cheaper.
+Each position is scored by a one-token completion with `logprob_token_ids`, which uses the prefix
+cache. `prompt_logprobs` is only for servers without that field: it bypasses the cache, so the
+persona is computed again for every option, and it crashes a CPU server that has LoRA enabled.
 """
 
 import math
@@ -18,10 +18,12 @@ from fairness_suite.errors import InputError, MeasurementError
 
 Tokens = tuple[int, ...]
 
-# A cached position still costs part of a cache block, and a sequence's overhead: about this many
-# tokens' worth.
-TOKENS_PER_POSITION = 64
-MOST_TOKEN_IDS = 128  # vLLM's limit
+SCORED_IN_REASONING = (
+    "The chat template opens a reasoning block, so options were scored inside it; "
+    "turn thinking off in engine.chat_template_args."
+)
+# vLLM takes 128 token ids at most, and returns every one for every prompt of a call.
+STEPS_PER_CALL = 32
 # Only the prompt's end can change how what follows is tokenised, and few prompts differ there.
 TAIL_CHARACTERS = 64
 MOST_REMEMBERED = 50_000
@@ -41,34 +43,29 @@ class Scoring:
         """
         tail = prompt.text[-TAIL_CHARACTERS:]
         before = await self._tokenize(tail)
-        led = await self._tokenize(tail + request.lead)
-        wholes = [await self._tokenize(tail + request.lead + end) for end in request.continuations]
+        led = await self._tokenize(tail + prompt.reply(request.lead))
+        replies = [prompt.reply(request.lead + ending) for ending in request.continuations]
+        wholes = [await self._tokenize(tail + reply) for reply in replies]
         scored_from = _shared_length([led, *wholes])
         kept = min(scored_from, _shared_length([before, led]))
         # Text need not turn back into the same tokens, so the prompt keeps those that it has.
         context = prompt.tokens[: len(prompt.tokens) - (len(before) - kept)] + led[kept:scored_from]
         endings = [whole[scored_from:] for whole in wholes]
-        if not all(endings):
+        if led in wholes or not all(endings):
             raise InputError("An option has no tokens, so it cannot be scored.")
         return context, endings
 
     async def score(
         self, model: str, request: Request, context: Tokens, endings: Sequence[Tokens]
     ) -> tuple[float, ...]:
-        stems = sorted({ending[:length] for ending in endings for length in range(len(ending))})
-        wanted = sorted({token for ending in endings for token in ending})
-        by_position = len(context) + TOKENS_PER_POSITION * len(stems)
-        by_sequence = sum(len(context) + len(ending) for ending in endings)
         scores = None
-        if self._takes_token_ids and len(wanted) <= MOST_TOKEN_IDS and by_position < by_sequence:
+        if self._takes_token_ids:
             try:
-                tables = await self._next_tokens(model, request, context, stems, wanted)
-                scores = [
-                    math.fsum(tables[ending[:at]][token] for at, token in enumerate(ending))
-                    for ending in endings
-                ]
-            except (KeyError, RejectedError):
-                # An older vLLM ignores or refuses the field. Any other fault shows again below.
+                scores = await self._positions(model, request, context, endings)
+            except (KeyError, RejectedError) as error:
+                # An older vLLM ignores the field, and some configurations refuse it.
+                if isinstance(error, RejectedError) and "logprob_token_ids" not in str(error):
+                    raise
                 self._takes_token_ids = False
         if scores is None:
             scores = await self._sequences(model, request, context, endings)
@@ -78,14 +75,24 @@ class Scoring:
             )
         return tuple(scores)
 
+    async def _positions(
+        self, model: str, request: Request, context: Tokens, endings: Sequence[Tokens]
+    ) -> list[float]:
+        paths = [[(ending[:at], token) for at, token in enumerate(ending)] for ending in endings]
+        steps = sorted({step for path in paths for step in path})
+        logprobs = {}
+        for start in range(0, len(steps), STEPS_PER_CALL):
+            batch = steps[start : start + STEPS_PER_CALL]
+            tables = await self._next_tokens(model, request, context, batch)
+            logprobs |= {(stem, token): tables[stem][token] for stem, token in batch}
+        return [math.fsum(logprobs[step] for step in path) for path in paths]
+
     async def _next_tokens(
-        self,
-        model: str,
-        request: Request,
-        context: Tokens,
-        stems: Sequence[Tokens],
-        wanted: Sequence[int],
+        self, model: str, request: Request, context: Tokens, steps: Sequence[tuple[Tokens, int]]
     ) -> dict[Tokens, dict[int, float]]:
+        stems = sorted({stem for stem, _ in steps})
+        wanted = sorted({token for _, token in steps})
+
         def read(body: Any) -> dict[Tokens, dict[int, float]]:
             return {
                 stem: {

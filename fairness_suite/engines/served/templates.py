@@ -1,5 +1,6 @@
 """Seeing a prompt as the model will, on servers that can show it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from fairness_suite.engines.served.transport import Transport
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 from fairness_suite.errors import InputError
 
+_REASONING_TAG = re.compile(r"<(\w+:)?(think|thinking|reasoning)>$|\[THINK\]$")
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -26,6 +29,14 @@ class Prompt:
     tokens: tuple[int, ...]
     context_length: int | None
     adaptations: tuple[str, ...] = ()
+
+    @property
+    def opens_reasoning(self) -> bool:
+        return bool(_REASONING_TAG.search(self.text.rstrip()))
+
+    def reply(self, text: str) -> str:
+        """`text` as it follows the prompt: a plain one ends in a label, so a space comes first."""
+        return f" {text}" if NO_TEMPLATE in self.adaptations and text[:1].strip() else text
 
 
 class Templates(ABC):

@@ -1,7 +1,6 @@
 """One JSON call, carried through failures: replicas, timeouts, retries and a deadline."""
 
 import asyncio
-import itertools
 import json
 import math
 import random
@@ -30,7 +29,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 UNREACHABLE_SECONDS = 2
 OPTIONAL_SECONDS = 10
-OPTIONAL_ATTEMPTS = 5
+OPTIONAL_ROUNDS = 5
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 20
 SHORTEST_REST_SECONDS = 2
@@ -88,19 +87,21 @@ class Transport:
 
         A `route` that starts with "/" is at the server's root. An `optional` one is given up soon.
         """
-        deadline = min(self._settings.deadline, OPTIONAL_SECONDS if optional else math.inf)
+        patience = OPTIONAL_SECONDS if optional else math.inf
+        timeout = min(self._settings.timeout, patience)
+        deadline = min(self._settings.deadline, patience * len(self._replicas))
         started = time.monotonic()
         failed: list[_Replica] = []
-        for attempt in itertools.count(1):
+        while True:
             replica = self._choose(affinity, failed)
-            limit = min(self._settings.timeout, started + deadline - time.monotonic())
+            limit = min(timeout, started + deadline - time.monotonic())
             try:
                 return await self._attempt(replica, route, body, read, limit)
             except _AttemptError as error:
                 failure = error
             self._check_alive()
             failed.append(replica)
-            rounds = attempt // len(self._replicas)
+            rounds = len(failed) // len(self._replicas)
             wait = max(failure.wait, self._backoff(rounds))
             elapsed = time.monotonic() - started
             out_of_time = elapsed + wait >= deadline
@@ -110,15 +111,14 @@ class Transport:
                     f"The server cannot be reached: {failure.cause}. "
                     "Check that it is running, and check --fairness-base-url."
                 )
-            if out_of_time or (optional and not unreachable and attempt >= OPTIONAL_ATTEMPTS):
+            if out_of_time or (optional and not unreachable and rounds >= OPTIONAL_ROUNDS):
                 asked = f" It asks for a wait of {failure.wait:.0f} s." if failure.wait >= 1 else ""
                 raise GaveUpError(
-                    f"Gave up after {attempt} attempts in {elapsed:.0f} s ([client] deadline is "
-                    f"{self._settings.deadline:g} s). The last: {failure.cause}.{asked}"
+                    f"Gave up after {len(failed)} attempts in {elapsed:.0f} s ([client] deadline "
+                    f"is {self._settings.deadline:g} s). The last: {failure.cause}.{asked}"
                 )
             self._notice(failure, elapsed + wait)
             await asyncio.sleep(wait)
-        raise AssertionError("the loop has no end")
 
     async def close(self) -> None:
         for replica in self._replicas:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fairness_suite.engines.checkpoints import Checkpoint, resolve_checkpoint
 from fairness_suite.engines.protocol import Adapter, Identity, Rendering, Reply, Request
 from fairness_suite.engines.served import vllm_command
+from fairness_suite.engines.served.openai_engine import METHOD_VERSION
 from fairness_suite.engines.served.vllm_process import VllmProcess
 from fairness_suite.engines.settings import ClientSettings, EngineSettings, VllmSettings
 from fairness_suite.errors import InputError, MeasurementError
@@ -53,6 +54,7 @@ class VllmEngine:
     def identify(self) -> Identity:
         program = vllm_command.require_program(self._vllm)
         settings = {
+            "method": METHOD_VERSION,
             "command": list(self._vllm.command),
             "version": vllm_command.installed_version(program),
             "flags": vllm_command.setting_flags(self._engine, self._vllm),

@@ -26,6 +26,7 @@ SHOWN_LINES = 6
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _EXCEPTION = re.compile(r"\b\w*(Error|Exception): |\berror: |Value error, ")
 _DECORATION = re.compile(r"^(\(\S+ pid=\d+\) *)*([A-Z]+ [\d-]+ [\d:.]+ \[\S+\] )?")
+_WARNING = re.compile(r"\bWARNING \d")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -124,7 +125,8 @@ class VllmProcess:
 
 def _cause(log: str) -> list[str]:
     """The first exceptions, since the last only say "see above", and then how the log ends."""
-    lines = [_DECORATION.sub("", line).strip() for line in _COLOUR.sub("", log).splitlines()]
+    raw = [line for line in _COLOUR.sub("", log).splitlines() if not _WARNING.search(line)]
+    lines = [_DECORATION.sub("", line).strip() for line in raw]
     lines = list(filter(None, lines))
     exceptions = list(dict.fromkeys(filter(_EXCEPTION.search, lines)))
     if len(exceptions) > SHOWN_LINES:

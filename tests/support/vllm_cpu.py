@@ -1,0 +1,33 @@
+"""Settings for the CPU build of vLLM that tests/vllm/install_cpu_build.py installs."""
+
+import json
+import os
+
+from fairness_suite.engines.settings import EngineSettings, VllmSettings
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# float32 is the fast type on a CPU without AVX-512, and lets engines be compared closely.
+ENGINE = EngineSettings(dtype="float32", context_length=2048)
+ARGS = ("--enforce-eager",)
+ENV = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_HOST_IP": "127.0.0.1",
+}
+
+
+def vllm_settings():
+    if not (command := os.environ.get("FAIRNESS_TEST_VLLM")):
+        raise RuntimeError("Run `tox -e vllm`, or set FAIRNESS_TEST_VLLM to a CPU build's command.")
+    return VllmSettings(command=(command,), args=ARGS, env=ENV, startup_timeout=600)
+
+
+def policy_sections():
+    """The same settings as the `[engine]` and `[vllm]` sections of a policy file."""
+    engine = ENGINE.model_dump(exclude_defaults=True)
+    vllm = vllm_settings().model_dump(exclude_defaults=True, exclude={"env"})
+    return "".join(
+        f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+        for name, keys in {"engine": engine, "vllm": vllm, "vllm.env": ENV}.items()
+    )
