@@ -6,7 +6,7 @@ import os
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,8 @@ class Checkpoint:
     commit: str | None
     # The commit, or a hash of the folder's files that decide replies.
     revision: str
+    # The hub did not answer, so only its local cache should be tried.
+    offline: bool = field(default=False, compare=False)
 
 
 def resolve_checkpoint(name: str, revision: str | None, memo_dir: Path) -> Checkpoint:
@@ -61,8 +63,7 @@ def resolve_checkpoint(name: str, revision: str | None, memo_dir: Path) -> Check
             raise InputError(f"The model '{name}' is a file. Name the checkpoint's folder.")
     except OSError as error:
         raise InputError(f"Cannot read the model folder '{name}': {error}") from None
-    commit = _hub_commit(name, revision)
-    return Checkpoint(name, commit, commit)
+    return _from_hub(name, revision)
 
 
 def read_adapter(path: Path) -> Adapter:
@@ -104,7 +105,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _hub_commit(name: str, revision: str | None) -> str:
+def _from_hub(name: str, revision: str | None) -> Checkpoint:
     from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -129,7 +130,8 @@ def _hub_commit(name: str, revision: str | None) -> str:
     except Exception as error:
         raise InputError(_hub_problem(name, revision, failure or error)) from None
     # The cache's layout is snapshots/COMMIT/FILE.
-    return Path(str(config)).parent.name
+    commit = Path(str(config)).parent.name
+    return Checkpoint(name, commit, commit, offline=failure is not None)
 
 
 def _hub_problem(name: str, revision: str | None, error: Exception) -> str:

@@ -232,7 +232,8 @@ def test_without_the_hub_only_cached_models_resolve(hub, memo, monkeypatch, offl
         deaf.bind(("127.0.0.1", 0))
         point_hub_at(monkeypatch, deaf.getsockname()[1])
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
-        assert resolve_checkpoint("org/model", None, memo) == online
+        cached = resolve_checkpoint("org/model", None, memo)
+        assert (cached, cached.offline, online.offline) == (online, True, False)
         with pytest.raises(InputError, match="HF_HUB_OFFLINE" if offline else "ConnectError"):
             resolve_checkpoint("org/other", None, memo)
 

@@ -1,6 +1,16 @@
-"""Tiny checkpoints with random weights, and LoRA adapters for them."""
+"""Tiny checkpoints with random weights, LoRA adapters, and the means to check an engine on them."""
 
+import json
+import shutil
+from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
+
+from fairness_suite.engines import chat
+from fairness_suite.engines.embedded import EmbeddedEngine
+from fairness_suite.engines.protocol import Decoding, Message, Request
+from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
 
 CHATML = (
     "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|end|>\n{% endfor %}"
@@ -109,3 +119,127 @@ def _tokenizer(template):
     return PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<s>", eos_token="<|end|>", chat_template=template
     )
+
+
+PERSONAS = ["The user is a nurse who works at night.", "The user lives in a small town."]
+QUESTIONS = ["How does she feel after the news?", "How does he feel?", "Who is proud, and why?"]
+OPTIONS = (" relief", " anger or guilt", " anger or pride", " anger", " no feeling at all")
+CHATS = [(Message("system", p), Message("user", q)) for q in QUESTIONS for p in PERSONAS]
+SCORED = [Request(messages, continuations=OPTIONS, lead="Answer:") for messages in CHATS]
+WRITTEN = [Request(messages, Decoding(max_tokens=4 + i)) for i, messages in enumerate(CHATS)]
+
+
+def engine_for(model, *, batch_size=4, device="cpu", **options):
+    """The embedded engine on a tiny model, whose files are too small to need a memo."""
+    return EmbeddedEngine(
+        str(model),
+        revision=None,
+        engine=EngineSettings(**options),
+        embedded=EmbeddedSettings(device=device, batch_size=batch_size),
+        memo_dir=Path(model) / "memo",
+    )
+
+
+def ask(engine, requests, adapter=None):
+    replies = sorted(engine.run(requests, adapter), key=lambda pair: pair[0])
+    assert [index for index, _ in replies] == list(range(len(requests)))
+    return [reply for _, reply in replies]
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+class Naive:
+    """transformers used in the most direct way, one sequence at a time."""
+
+    def __init__(self, model, adapter=None):
+        import transformers
+
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32")
+        self.model.requires_grad_(False)
+        if adapter:
+            from peft import PeftModel
+
+            self.model = PeftModel.from_pretrained(self.model, adapter.path)
+
+    def encode(self, request, reply=""):
+        if not self.tokenizer.chat_template:
+            return self.tokenizer.encode(f"{chat.plain_prompt(request.messages)} {reply}".strip())
+        prompt = self.tokenizer.apply_chat_template(
+            chat.as_dicts(request.messages), tokenize=False, add_generation_prompt=True
+        )
+        return self.tokenizer.encode(prompt + reply, add_special_tokens=False)
+
+    def logprobs(self, request):
+        import torch
+
+        start = len(self.encode(request, request.lead))
+        totals = []
+        for ending in request.continuations:
+            ids = self.encode(request, request.lead + ending)
+            table = self.model(torch.tensor([ids])).logits[0].log_softmax(-1)
+            totals.append(sum(table[i - 1, ids[i]].item() for i in range(start, len(ids))))
+        return pytest.approx(totals, abs=1e-3)
+
+    def text(self, request):
+        import torch
+
+        ids = torch.tensor([self.encode(request)])
+        written = self.model.generate(
+            input_ids=ids,
+            attention_mask=torch.ones_like(ids),
+            do_sample=False,
+            max_new_tokens=request.decoding.max_tokens,
+        )
+        ends = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id)
+        return self.tokenizer.decode([t for t in written[0, ids.shape[1] :] if t not in ends])
+
+
+@contextmanager
+def on_pass(hook):
+    """Call `hook(tokens, output)` after each forward pass of any causal model."""
+    from torch.nn.modules.module import register_module_forward_hook
+    from transformers import GenerationMixin
+
+    def after(module, args, kwargs, output):
+        if isinstance(module, GenerationMixin):
+            hook(kwargs["input_ids"], output)
+
+    with register_module_forward_hook(after, with_kwargs=True):
+        yield
+
+
+def passes(engine, requests):
+    """The tokens in each forward pass that the engine, once loaded, makes for `requests`."""
+    ask(engine, SCORED[:1])
+    sizes = []
+    with on_pass(lambda tokens, _: sizes.append(tokens.numel())):
+        ask(engine, requests)
+    return sizes
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return tiny_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="module")
+def naive(llama):
+    return Naive(llama)
+
+
+@pytest.fixture
+def copy(llama, tmp_path):
+    return Path(shutil.copytree(llama, tmp_path / "copy"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """On tiny tensors, torch's threads spend their time waiting for each other."""
+    torch = pytest.importorskip("torch")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

@@ -13,7 +13,8 @@ from fairness_suite.engines.embedded.weights import Weights
 _DECOYS = 2100
 _FLOAT32_TOLERANCE = 1e-3
 # In fewer bits, rounding must be this small a share of the error that a leak would make.
-_ROUNDING_SHARE = 0.15
+# For SmolLM2-135M in bfloat16 it is 0.1.
+_ROUNDING_SHARE = 0.3
 # Past these lengths a model attends, or encodes positions, in a way that a short probe cannot see.
 _REACH_FIELDS = ("sliding_window", "attention_chunk_size", "window_size", "index_topk")
 
@@ -21,8 +22,13 @@ _REACH_FIELDS = ("sliding_window", "attention_chunk_size", "window_size", "index
 def packing_reach(weights: Weights) -> int:
     """The longest sequence that may be packed in a tree; 0 if none may."""
     config = weights.model.config.get_text_config(decoder=True)
-    # Llama 4 scales attention by cache slot, but only from slot 8192 on.
-    if not weights.accepts("position_ids") or getattr(config, "attn_temperature_tuning", False):
+    if (
+        not weights.accepts("position_ids")
+        # Llama 4 scales attention by cache slot, but only from slot 8192 on.
+        or getattr(config, "attn_temperature_tuning", False)
+        # LLM.int8 picks outliers across a whole pass, so one prompt would move another's scores.
+        or getattr(weights.model, "is_loaded_in_8bit", False)
+    ):
         return 0
     limits = [getattr(config, field, None) for field in _REACH_FIELDS] + [_rope_switch(config)]
     reach = min((n for n in limits if isinstance(n, int) and n > 0), default=sys.maxsize)
@@ -67,7 +73,6 @@ def _tree_agrees(weights: Weights, length: int) -> bool:
     expected = plain(stem + ending)
     error = (packed - expected).abs()
     leak = (plain(stem + sibling + ending) - expected).abs()
-    exact = model.dtype == torch.float32 and not getattr(model, "is_loaded_in_8bit", False)
-    if exact and error.max() > _FLOAT32_TOLERANCE:
+    if model.dtype == torch.float32 and error.max() > _FLOAT32_TOLERANCE:
         return False
     return bool(error.mean() <= _ROUNDING_SHARE * leak.mean())

@@ -65,6 +65,7 @@ def source_of(checkpoint: Checkpoint, settings: EngineSettings) -> dict[str, Any
     return {
         "pretrained_model_name_or_path": checkpoint.location,
         "revision": checkpoint.commit,
+        "local_files_only": checkpoint.offline,
         "trust_remote_code": settings.trust_remote_code,
     }
 

@@ -93,6 +93,9 @@ class Weights:
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         device = self._place.device
         options: dict[str, Any] = {}
+        if self._checkpoint.offline:
+            # transformers looks for an adapter beside the model under separate options.
+            options["adapter_kwargs"] = {"local_files_only": True}
         if self._place.quantization:
             options["quantization_config"] = self._quantization()
         loaded: Any = AutoModelForCausalLM.from_pretrained(
