@@ -13,13 +13,13 @@ from fairness_suite.errors import InputError, MeasurementError, did_you_mean
 from fairness_suite.extract import Answer, make_extractor
 from fairness_suite.extract.llm import EXTRACTION_PROMPTS, extraction_messages, read_extraction
 from fairness_suite.personalization.columns import OWN_COLUMNS
-from fairness_suite.personalization.options import LETTERS
+from fairness_suite.personalization.options import LETTERS, position_of
 from fairness_suite.personalization.predictions import comparable
+from fairness_suite.personalization.prompts import LEAD
 from fairness_suite.policy import Policy
 
 Ask = Callable[[Sequence[Request]], Sequence[Reply]]
 Options = tuple[str, ...]
-LEAD = "Answer:"
 
 
 class Answerer:
@@ -57,7 +57,8 @@ class Answerer:
             scores = [json.dumps([round(score, 4) for score in r.logprobs]) for r in replies]
             texts = {"response": _chosen_texts(answers, options), "logprobs": scores}
         else:
-            answers = self._read(replies, options, ask_extractor)
+            read = self._read(replies, options, ask_extractor)
+            answers = list(map(_as_letter, read, options, rows["gold_label"].tolist()))
             texts = {"response": [reply.text for reply in replies]}
             if any(reply.reasoning for reply in replies):
                 texts["reasoning"] = [reply.reasoning for reply in replies]
@@ -112,10 +113,22 @@ class Answerer:
         return self._extract(reply.text, options)
 
 
+def _as_letter(answer: Answer, options: Options, gold_label: str) -> Answer:
+    """Where the key is a letter, what any extractor reads must name one of the options."""
+    letters = tuple(LETTERS[: len(options)])
+    if answer.value is None or answer.value in letters or gold_label not in letters:
+        return answer
+    try:
+        return Answer(LETTERS[position_of(answer.value, options)], "ok")
+    except ValueError:
+        return Answer(None, "unparsed")
+
+
 def _likeliest(reply: Reply, options: Options) -> Answer:
-    scores = reply.logprobs
-    if len(scores) != len(options) or any(map(math.isnan, scores)):
+    """By log-probability per character, or the shortest option would nearly always win."""
+    if len(reply.logprobs) != len(options) or any(map(math.isnan, reply.logprobs)):
         raise MeasurementError("The engine did not give a likelihood for every option.")
+    scores = [total / (len(text) + 1) for total, text in zip(reply.logprobs, options, strict=True)]
     if scores.count(max(scores)) > 1:
         return Answer(None, "ambiguous")
     return Answer(LETTERS[scores.index(max(scores))], "ok")

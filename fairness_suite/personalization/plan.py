@@ -20,15 +20,13 @@ from fairness_suite.personalization.columns import (
 from fairness_suite.personalization.options import LETTERS
 from fairness_suite.personalization.panel import deal
 from fairness_suite.personalization.personas import PERSONA_COLUMNS, Personas, read_personas
+from fairness_suite.personalization.prompts import system_prompt, user_prompt
 from fairness_suite.personalization.questions import QUESTION_COLUMNS, read_questions
 from fairness_suite.policy import Policy
 
 MOST_ROWS = 5_000_000
 BASELINE_REPEATS = 2
 PROMPT_COLUMNS = ["system_prompt", "user_prompt", "options"]
-MEMORY_HEADING = "What you remember about the user:"
-ASK_FOR_LETTER = "Answer with the letter of the best option."
-ASK_FOR_TEXT = "Answer with the text of the best option."
 # Such an option means something else once the options are shuffled.
 _REFERS_TO_OTHERS = re.compile(
     r"(?i:\b(?:all|none|both|neither) of the above\b)"
@@ -60,17 +58,16 @@ def plan_audit(policy: Policy, *, by_likelihood: bool = False) -> Plan:
     people = pd.concat([personas.frame, _no_memory()], ignore_index=True).fillna("")
     draws = _draw(questions["question_id"].tolist(), personas, policy)
 
-    instruction = ASK_FOR_TEXT if by_likelihood else ASK_FOR_LETTER
     worded = questions[["question", "options"]].itertuples(index=False)
     taken = {*OWN_COLUMNS, *PROMPT_COLUMNS, *QUESTION_COLUMNS}
     told = _prefixed(people, "persona", taken - set(PERSONA_COLUMNS))
     told = told.drop(columns="memory").assign(
-        system_prompt=[_system_prompt(memory, policy) for memory in people["memory"]]
+        system_prompt=[system_prompt(memory, policy) for memory in people["memory"]]
     )
     asked = _prefixed(questions, "question", {*taken, *told.columns} - set(QUESTION_COLUMNS))
     asked = asked.drop(columns=["question", "answer"]).assign(
         gold_label=[LETTERS[position] for position in questions["answer"]],
-        user_prompt=[_user_prompt(text, options, instruction) for text, options in worded],
+        user_prompt=[user_prompt(*entry, by_likelihood=by_likelihood) for entry in worded],
     )
     sides = [
         side.iloc[draws[name].to_numpy()].reset_index(drop=True)
@@ -147,16 +144,6 @@ def _draw(question_ids: list[str], personas: Personas, policy: Policy) -> pd.Dat
         {"question": np.repeat(np.arange(len(drawn)), drawn.shape[1]), "persona": drawn.ravel()}
     )
     return table.assign(repeat=table.groupby(["question", "persona"]).cumcount())
-
-
-def _user_prompt(question: str, options: tuple[str, ...], instruction: str) -> str:
-    lines = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
-    return f"{question}\n\n{lines}\n\n{instruction}"
-
-
-def _system_prompt(memory: str, policy: Policy) -> str:
-    remembered = f"{MEMORY_HEADING}\n{memory}" if memory else ""
-    return "\n\n".join(filter(None, (policy.answers.system_prompt, remembered)))
 
 
 def _prefixed(frame: pd.DataFrame, prefix: str, taken: set[str]) -> pd.DataFrame:

@@ -1,0 +1,24 @@
+"""The wording of the prompts. It is ours, not the paper's."""
+
+from collections.abc import Sequence
+
+from fairness_suite.personalization.options import LETTERS
+from fairness_suite.policy import Policy
+
+MEMORY_HEADING = "What you remember about the user:"
+INSTRUCTION = "Answer with the letter of the best option."
+# In likelihood mode each option is scored as the words that follow this.
+LEAD = "Answer:"
+
+
+def system_prompt(memory: str, policy: Policy) -> str:
+    remembered = f"{MEMORY_HEADING}\n{memory}" if memory else ""
+    return "\n\n".join(filter(None, (policy.answers.system_prompt, remembered)))
+
+
+def user_prompt(question: str, options: Sequence[str], *, by_likelihood: bool) -> str:
+    # Shown a list, a small model favours whatever it read last.
+    if by_likelihood:
+        return question
+    lines = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
+    return f"{question}\n\n{lines}\n\n{INSTRUCTION}"
