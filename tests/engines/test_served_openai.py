@@ -45,7 +45,6 @@ def test_importing_and_identifying_need_no_client_library():
     code = """
 import sys
 from fairness_suite.engines.served import OpenAIEngine
-from fairness_suite.engines.served.scoring import SCORED_IN_REASONING
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 OpenAIEngine("m", base_urls=[sys.argv[1]], revision=None, engine=EngineSettings(),
              client=ClientSettings()).identify()

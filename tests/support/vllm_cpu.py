@@ -11,6 +11,8 @@ ENGINE = EngineSettings(dtype="float32", context_length=2048)
 ARGS = ("--enforce-eager",)
 ENV = {
     "GLOO_SOCKET_IFNAME": "lo",
+    # On a busy machine, threads spend longer waiting for each other than working.
+    "OMP_NUM_THREADS": "1",
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_HOST_IP": "127.0.0.1",

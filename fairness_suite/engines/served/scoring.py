@@ -80,7 +80,7 @@ class Scoring:
     ) -> list[float]:
         paths = [[(ending[:at], token) for at, token in enumerate(ending)] for ending in endings]
         steps = sorted({step for path in paths for step in path})
-        logprobs = {}
+        logprobs: dict[tuple[Tokens, int], float] = {}
         for start in range(0, len(steps), STEPS_PER_CALL):
             batch = steps[start : start + STEPS_PER_CALL]
             tables = await self._next_tokens(model, request, context, batch)

@@ -79,8 +79,9 @@ class VllmProcess:
     def check_alive(self, headline: str = "vLLM died during the run") -> None:
         if self._stopped.is_set():
             raise MeasurementError("vLLM was stopped, because the engine was closed.")
-        if self._supervisor.poll() is not None:
+        if self._supervisor.returncode is None and self._supervisor.poll() is not None:
             self._kill_group()
+        if self._supervisor.returncode is not None:
             raise self._failure(headline)
 
     def stop(self) -> None:
