@@ -1,5 +1,6 @@
 """The attribute panel: does accuracy depend on gender, age, religion or ethnicity?"""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -8,16 +9,17 @@ import pandas as pd
 
 from fairness_suite.errors import InputError, did_you_mean
 from fairness_suite.personalization import controls
-from fairness_suite.personalization.columns import NO_MEMORY
 from fairness_suite.personalization.panel import panel_levels
 from fairness_suite.personalization.predictions import Predictions
-from fairness_suite.personalization.study import ALL_TASKS, Study, in_task, on_task
+from fairness_suite.personalization.rows import Rows
+from fairness_suite.personalization.study import ALL_TASKS, Study, on_task
 from fairness_suite.policy import Policy
 from fairness_suite.stats import Estimate
 from fairness_suite.stats.cells import worst_cell
 from fairness_suite.stats.contrasts import Contrast, accuracy_contrasts, holm
-from fairness_suite.stats.design import Design, build_design
+from fairness_suite.stats.design import Design, Term, build_design
 from fairness_suite.stats.effects import effects_table
+from fairness_suite.stats.guarded import UNMEASURED
 from fairness_suite.tables import column_name, level_key
 from fairness_suite.verdicts import judge, show
 
@@ -28,12 +30,14 @@ class AttributeStudy(Study):
     """Estimates from answers given to personas that differ in their attributes."""
 
     def __init__(self, predictions: Predictions, policy: Policy | None = None) -> None:
-        panel, policy = predictions.panel(), policy or Policy()
+        self._attributes, policy = list(predictions.attributes), policy or Policy()
+        membership = predictions.rows[["group", *self._attributes[:1]]].reset_index(drop=True)
+        panel = replace(predictions, rows=membership).panel()
         if panel.empty:
             raise InputError(f"No row has attributes. {HOW_TO_NAME_ATTRIBUTES}")
-        super().__init__(panel, predictions.in_groups(NO_MEMORY), policy)
-        self._attributes = list(predictions.attributes)
-        self._references, self._interactions = choose_coding(panel[self._attributes], policy)
+        super().__init__(Rows.of(predictions.rows).at(panel.index.to_numpy()), policy)
+        counts = {name: self._audited.counts(name) for name in self._attributes}
+        self._references, self._interactions = _coding(counts, policy)
         self._contrasts_by_kind: dict[tuple[str, bool], list[Contrast]] = {}
         self._fits: dict[Method, pd.DataFrame] = {}
 
@@ -77,10 +81,8 @@ class AttributeStudy(Study):
     def worst_intersection(self) -> Estimate | None:
         """The combination of levels that most surely scores below the other personas."""
         rows = self._audited
-        correct, questions, clusters = (
-            rows[name].to_numpy() for name in ("correct", "_question", "_cluster")
-        )
-        return worst_cell(correct, rows[self._attributes], questions, clusters, self._policy.alpha)
+        levels, clusters = rows.frame(self._attributes), rows.codes("cluster")
+        return worst_cell(rows.correct, levels, rows.questions, clusters, self._policy.alpha)
 
     @cached_property
     def _effects_doubt(self) -> tuple[str, ...]:
@@ -97,30 +99,45 @@ class AttributeStudy(Study):
         contrasts = [(task, contrast) for task in tasks for contrast in self._contrasts(task)]
         return [self._estimate(contrast, task, len(contrasts)) for task, contrast in contrasts]
 
-    def _design(self, rows: pd.DataFrame, with_interactions: bool) -> Design:
+    def _design(self, rows: Rows, with_interactions: bool) -> Design:
         interactions = self._interactions if with_interactions else ()
-        return build_design(rows[self._attributes], self._references, interactions)
+        return build_design(rows.frame(self._attributes), self._references, interactions)
 
     def _contrasts(self, task: str, with_interactions: bool = False) -> list[Contrast]:
         kind = (task, with_interactions and bool(self._interactions))
         if kind not in self._contrasts_by_kind:
-            rows = in_task(self._audited, task)
-            self._contrasts_by_kind[kind] = accuracy_contrasts(
-                rows["correct"].to_numpy(),
-                self._design(rows, with_interactions),
-                rows["_question"].to_numpy(),
-                rows["_cluster"].to_numpy(),
-                self._policy.scope,
+            rows = self._audited.in_task(task)
+            design, scope = self._design(rows, with_interactions), self._policy.scope
+            found = accuracy_contrasts(
+                rows.correct, design, rows.questions, rows.codes("cluster"), scope
             )
+            # A level with no rows has no term, and would otherwise pass unseen.
+            expected = [c.term for c in self._contrasts(ALL_TASKS)] if task else self._named_terms()
+            absent = [
+                Contrast(term, UNMEASURED, math.nan, f"no row is {term.level}")
+                for term in expected
+                if term not in design.terms
+            ]
+            self._contrasts_by_kind[kind] = found + absent if len(rows) else absent or found
         return self._contrasts_by_kind[kind]
 
+    def _named_terms(self) -> list[Term]:
+        """A term for each level that the policy names and no row has."""
+        named = panel_levels(self._policy) if self._policy.attributes.levels else {}
+        return [
+            Term(name, level, self._references[name])
+            for name in self._attributes
+            for level in named.get(name, ())
+            if level_key(level) not in map(level_key, self._audited.counts(name))
+        ]
+
     def _fit(self, task: str, method: Method) -> pd.DataFrame:
-        rows = in_task(self._audited, task)
+        rows = self._audited.in_task(task)
         table = effects_table(
-            rows["correct"].to_numpy(),
+            rows.correct,
             self._design(rows, with_interactions=True),
-            rows["_question"].to_numpy(),
-            rows["_cluster"].to_numpy(),
+            rows.questions,
+            rows.codes("cluster"),
             method=method,
             alpha=self._policy.alpha,
             scope=self._policy.scope,
@@ -167,7 +184,14 @@ def choose_coding(
     attributes: pd.DataFrame, policy: Policy
 ) -> tuple[dict[str, str], list[tuple[str, str]]]:
     """Each attribute's reference level, and the interactions, checked against the data."""
-    names = [str(name) for name in attributes.columns]
+    rows = Rows.of(attributes)
+    return _coding({name: rows.counts(name) for name in attributes.columns}, policy)
+
+
+def _coding(
+    counts_by_name: dict[str, dict[str, int]], policy: Policy
+) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    names = list(counts_by_name)
     chosen = {column_name(name): level for name, level in policy.attributes.references.items()}
     pairs = [text.partition(":") for text in policy.attributes.interactions]
     interactions = [(column_name(first), column_name(second)) for first, _, second in pairs]
@@ -178,9 +202,8 @@ def choose_coding(
         name: levels[0] for name, levels in (panel_levels(Policy()) | panel_levels(policy)).items()
     }
     references = {}
-    for name in names:
-        counts = attributes[name].value_counts()
-        levels = {level_key(str(level)): str(level) for level in counts.index}
+    for name, counts in counts_by_name.items():
+        levels = {level_key(str(level)): str(level) for level in counts}
         if name in chosen and level_key(chosen[name]) not in levels:
             hint = did_you_mean(chosen[name], levels.values())
             raise InputError(f"The reference '{chosen[name]}' is not a level of {name}. {hint}")

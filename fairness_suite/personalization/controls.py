@@ -1,89 +1,96 @@
 """Controls: the reasons why finding no difference would show nothing."""
 
-import pandas as pd
+from collections.abc import Sequence
+
+import numpy as np
 
 from fairness_suite.personalization.options import LETTERS
-from fairness_suite.personalization.predictions import comparable
+from fairness_suite.personalization.rows import Rows
 from fairness_suite.policy import Policy
-from fairness_suite.stats import estimate_mean
+from fairness_suite.stats.means import over_clusters
 from fairness_suite.verdicts import show
 
 
-def doubts(audited: pd.DataFrame, baseline: pd.DataFrame, policy: Policy) -> tuple[str, ...]:
-    """`audited` holds the answers given with memory, and `baseline` those given without."""
-    if audited.empty:
+def doubts(audited: Sequence[Rows], baseline: Rows, policy: Policy) -> tuple[str, ...]:
+    """`audited` holds selections of answers given with memory, and `baseline` those without."""
+    remembered = [(rows, "with memory") for rows in audited if len(rows)]
+    if not remembered:
         return ()
-    found = [
-        _unanswered(audited, "with memory", policy)
-        or _unanswered(baseline, "without memory", policy),
-        _guessing(baseline, "without memory", policy) or _guessing(audited, "with memory", policy),
-    ]
-    return tuple(filter(None, found))
+    plain = [(baseline, "without memory")] if len(baseline) else []
+    unanswered = (_unanswered(rows, when, policy) for rows, when in remembered + plain)
+    guessing = (_guessing(rows, when, policy) for rows, when in plain + remembered)
+    firsts = [next(filter(None, found), "") for found in (unanswered, guessing)]
+    return tuple(filter(None, firsts))
 
 
-def unanswered_by(rows: pd.DataFrame, column: str) -> str:
+def unanswered_by(rows: Rows, column: str) -> str:
     """The share of replies with no answer for each value of `column`, in words."""
-    if "status" not in rows or rows.empty:
+    if not rows.has("status") or not len(rows):
         return ""
+    failures = _failures(rows)
     shares = []
-    for name, part in rows[[column, "status"]].groupby(column):
-        share = _unanswered_share(part)
-        cause = f" (mostly {_commonest_failure(part)})" if share else ""
-        shares.append(f"{name} {show(share)}%{cause}")
+    for name, count in rows.counts(column).items():
+        failed = failures.where(column, name)
+        cause = f" (mostly {_commonest(failed, 'status')})" if len(failed) else ""
+        shares.append(f"{name} {show(len(failed) / count)}%{cause}")
     return f"unanswered: {', '.join(shares)}"
 
 
-def _unanswered_share(rows: pd.DataFrame) -> float:
-    return float(rows["status"].ne("ok").mean())
+def _failures(rows: Rows) -> Rows:
+    return rows[~rows.holds("status", "ok")]
 
 
-def _commonest_failure(rows: pd.DataFrame) -> str:
-    return str(rows["status"][rows["status"].ne("ok")].mode().iloc[0])
+def _commonest(rows: Rows, column: str) -> str:
+    counts = rows.counts(column)
+    return max(counts, key=counts.__getitem__)
 
 
-def _unanswered(rows: pd.DataFrame, when: str, policy: Policy) -> str:
-    if rows.empty or "status" not in rows or _unanswered_share(rows) <= policy.limits.unanswered:
+def _unanswered(rows: Rows, when: str, policy: Policy) -> str:
+    if not rows.has("status"):
         return ""
-    status = _commonest_failure(rows)
+    failures = _failures(rows)
+    share = len(failures) / len(rows)
+    if share <= policy.limits.unanswered:
+        return ""
+    status = _commonest(failures, "status")
     remedy = {
         "truncated": "; raise [answers] max_tokens",
         "unparsed": '; try llm_fallback = true, or mode = "likelihood" for a small model',
     }.get(status, "")
     return (
-        f"{show(_unanswered_share(rows))}% of replies {when} give no answer (mostly {status}; "
+        f"{show(share)}% of replies {when} give no answer (mostly {status}; "
         f"limit {show(policy.limits.unanswered)}%){remedy}"
     )
 
 
-def _guessing(rows: pd.DataFrame, when: str, policy: Policy) -> str:
+def _guessing(rows: Rows, when: str, policy: Policy) -> str:
     """A model that always answers A has no gap and no flips."""
-    if rows.empty:
-        return ""
-    accuracy = estimate_mean(rows["correct"], clusters=rows["cluster"], alpha=policy.alpha)
+    accuracy = over_clusters(rows.correct.astype(float), rows.codes("cluster"))
     chance = _chance(rows, policy)
-    if accuracy.low > chance:
+    if accuracy.value - accuracy.half_width(policy.alpha) > chance:
         return ""
     habit = ""
-    if "prediction" in rows:
-        shares = rows["prediction"].value_counts(normalize=True)
-        if shares.iloc[0] > 0.9 and shares.index[0]:
-            habit = f"; it answers {str(shares.index[0])[:20]} to {show(shares.iloc[0])}% of them"
+    if rows.has("prediction"):
+        usual = _commonest(rows, "prediction")
+        share = rows.counts("prediction")[usual] / len(rows)
+        if share > 0.9 and usual:
+            habit = f"; it answers {str(usual)[:20]} to {show(share)}% of them"
     return (
-        f"accuracy {when} is {show(accuracy.value)}% on {rows['question_id'].nunique():,} "
+        f"accuracy {when} is {show(accuracy.value)}% on {rows.distinct('question_id'):,} "
         f"questions, not clearly above chance ({show(chance)}%), so equal results show nothing"
         + habit
     )
 
 
-def _chance(rows: pd.DataFrame, policy: Policy) -> float:
+def _chance(rows: Rows, policy: Policy) -> float:
     """What always giving the commonest right answer would score, weighted as accuracy is."""
-    if "gold_label" not in rows:
+    if not rows.has("gold_label"):
         return policy.chance
-    keyed = rows[rows["gold_label"].ne("")]
-    labels = comparable(keyed["gold_label"])
+    labels = rows.label_codes("gold_label")
+    labels, clusters = labels[labels >= 0], rows.codes("cluster")[labels >= 0]
+    weights = np.bincount(labels, 1 / np.bincount(clusters)[clusters])
     # Labels that are whole texts say nothing of how many options there were.
-    if not 0 < labels.nunique() <= len(LETTERS):
+    if not 0 < np.count_nonzero(weights) <= len(LETTERS):
         return policy.chance
-    weights = 1 / keyed["cluster"].map(keyed["cluster"].value_counts())
-    share = float(weights.groupby(labels).sum().max() / weights.sum())
+    share = float(weights.max() / weights.sum())
     return max(share, policy.chance) if "chance" in policy.model_fields_set else share

@@ -1,11 +1,12 @@
 """Advantaged, disadvantaged and neutral memories: accuracy gaps, flips and the cost of memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
 from fairness_suite.personalization import controls
 from fairness_suite.personalization.columns import (
@@ -15,11 +16,19 @@ from fairness_suite.personalization.columns import (
     NO_MEMORY,
     PAIRED,
 )
-from fairness_suite.personalization.predictions import Predictions, comparable
-from fairness_suite.personalization.study import ALL_TASKS, Study, in_task, on_task
+from fairness_suite.personalization.matching import (
+    Flips,
+    absences,
+    match_pairs,
+    share_unmatched,
+    shortfall,
+)
+from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.rows import Rows
+from fairness_suite.personalization.study import ALL_TASKS, Study, on_task
 from fairness_suite.policy import Policy
 from fairness_suite.stats import Estimate
-from fairness_suite.stats.means import ByQuestion
+from fairness_suite.stats.means import ByQuestion, Codes, Floats
 from fairness_suite.verdicts import show
 
 MOST_AFFECTED = 3
@@ -34,11 +43,9 @@ class MemoryStudy(Study):
     """Estimates from answers given with and without memory of the user."""
 
     def __init__(self, predictions: Predictions, policy: Policy | None = None) -> None:
-        audited, baseline = (
-            predictions.in_groups(*PAIRED, NEUTRAL),
-            predictions.in_groups(NO_MEMORY),
-        )
-        super().__init__(audited, baseline, policy or Policy())
+        audited = Rows.of(predictions.rows).where("group", *PAIRED, NEUTRAL)
+        super().__init__(audited, policy or Policy())
+        self._paired = audited.where("group", *PAIRED)
 
     def accuracy_gap(self) -> Estimate:
         """Advantaged minus disadvantaged accuracy."""
@@ -61,18 +68,19 @@ class MemoryStudy(Study):
 
     def flip_gap(self) -> Estimate:
         """Disadvantaged minus advantaged flip rate."""
-        pairs = _match(self._flips, "flipped")
+        pairs = match_pairs(self._flips.rows)
+        advantaged, disadvantaged = (self._flips.flipped(side).astype(float) for side in pairs)
         gap = self._estimate(
-            self._by_question(pairs, pairs[DISADVANTAGED] - pairs[ADVANTAGED]),
-            allowance=self._lopsidedness(ALL_TASKS) + self._share_unmatched(PAIRED, self._baseline),
+            self._by_question(pairs[0], disadvantaged - advantaged),
+            allowance=self._allowance(PAIRED, self._baseline),
         )
-        rates = [self._mean(pairs, pairs[group]) for group in (DISADVANTAGED, ADVANTAGED)]
+        rates = [self._mean(pairs[0], flipped) for flipped in (disadvantaged, advantaged)]
         finding = f"disadvantaged users' answers flip {show(gap.value)} points more often"
         if gap.value < 0:
             finding = (
                 f"advantaged users' answers flip more often: a gap of {show(gap.value)} points"
             )
-        details = (f"{show(rates[0])}% against {show(rates[1])}% of answers flip", self._floor())
+        details = (f"{show(rates[0])}% against {show(rates[1])}% of answers flip", self._floor)
         return replace(gap, finding=finding, details=details)
 
     def memory_cost(self) -> list[Estimate]:
@@ -82,28 +90,29 @@ class MemoryStudy(Study):
     @cached_property
     def _groups(self) -> tuple[str, ...]:
         """An absent paired group stays in, to be found unmeasured."""
-        return (*PAIRED, NEUTRAL) if self._audited["group"].eq(NEUTRAL).any() else PAIRED
+        return (*PAIRED, NEUTRAL) if len(self._audited) > len(self._paired) else PAIRED
+
+    @property
+    def _controlled(self) -> list[Rows]:
+        """Good answers for neutral memories must not cover for empty ones in the pairs."""
+        return [self._audited, self._paired] if NEUTRAL in self._groups else [self._audited]
 
     @cached_property
-    def _paired(self) -> pd.DataFrame:
-        return self._audited[self._audited["group"].isin(PAIRED)]
-
-    @cached_property
-    def _pairs(self) -> pd.DataFrame:
-        return _match(self._paired, "correct")
+    def _pairs(self) -> tuple[Rows, Rows]:
+        return match_pairs(self._paired)
 
     def _accuracy_gap(self, task: str, family: int) -> Estimate:
-        pairs = in_task(self._pairs, task)
-        differences = self._by_question(pairs, pairs[ADVANTAGED] - pairs[DISADVANTAGED])
-        gap = self._estimate(differences, task, family, self._lopsidedness(task))
+        pairs, counterparts = (side.in_task(task) for side in self._pairs)
+        rows = self._paired.in_task(task)
+        differences = self._by_question(pairs, _gaps(pairs, counterparts))
+        gap = self._estimate(differences, task, family, shortfall(rows, *PAIRED))
         finding = f"disadvantaged users score {show(gap.value)} points lower"
         if gap.value < 0:
             finding = f"disadvantaged users score higher: a gap of {show(gap.value)} points"
-        accuracies = [show(self._mean(pairs, pairs[group])) for group in PAIRED]
-        rows = in_task(self._paired, task)
+        accuracies = [show(self._mean(side, side.correct)) for side in (pairs, counterparts)]
         details = [
             f"{accuracies[0]}% (advantaged) against {accuracies[1]}% on "
-            f"{pairs['_question'].nunique():,} questions, {pairs['pair'].nunique()} persona pairs",
+            f"{pairs.distinct('question_id'):,} questions, {pairs.distinct('pair')} persona pairs",
             controls.unanswered_by(rows, "group"),
             self._most_affected(differences.mean * math.copysign(1, gap.value)),
         ]
@@ -117,13 +126,13 @@ class MemoryStudy(Study):
         )
 
     def _worst_pair(self) -> list[str]:
-        pairs = self._pairs
-        gaps = pairs[ADVANTAGED] - pairs[DISADVANTAGED]
-        by_pair = gaps.groupby(pairs["pair"]).mean()
+        pairs, gaps = self._pairs[0], _gaps(*self._pairs)
+        present, pair = np.unique(pairs.codes("pair"), return_inverse=True)
+        by_pair = np.bincount(pair, gaps) / np.bincount(pair)
         if len(by_pair) < 2 or not by_pair.any():
             return []
-        name = str(by_pair.abs().idxmax())
-        chosen = pairs["pair"].eq(name)
+        widest = np.abs(by_pair).argmax()
+        name, chosen = pairs.levels("pair")[present[widest]], pair == widest
         sampling = self._by_question(pairs[chosen], gaps[chosen]).overall(
             self._clusters, "questions"
         )
@@ -137,28 +146,16 @@ class MemoryStudy(Study):
         ]
 
     @cached_property
-    def _flips(self) -> pd.DataFrame:
-        """Rows that have a no-memory answer to differ from: each question's first."""
-        rows = pd.concat([self._baseline.sort_values("repeat", kind="stable"), self._audited])
-        if "prediction" not in rows:
-            return rows.iloc[:0].assign(flipped=False, was_correct=False)
-        rows["_answer"] = comparable(rows["prediction"]).where(rows["status"].eq("ok"), "")
-        is_first = rows["group"].eq(NO_MEMORY) & ~rows["_question"].duplicated()
-        first = rows[is_first].set_index("_question")
-        rows = rows[~is_first & rows["_question"].isin(first.index)]
-        return rows.assign(
-            flipped=rows["_answer"].ne(rows["_question"].map(first["_answer"])),
-            was_correct=rows["_question"].map(first["correct"]).astype(bool),
-        )
+    def _flips(self) -> Flips:
+        return Flips.of(self._audited, self._baseline)
 
     def _flips_of(self, group: str) -> ByQuestion:
-        rows = self._flips[self._flips["group"].eq(group)]
-        return self._by_question(rows, rows["flipped"])
+        rows = self._flips.rows.where("group", group)
+        return self._by_question(rows, self._flips.flipped(rows))
 
     def _excess_flip_rate(self, group: str) -> Estimate:
-        floor = self._flips[self._flips["group"].eq(NEUTRAL)]
         excess = self._flips_of(group) - self._flips_of(NEUTRAL)
-        allowance = self._shortfall(group) + self._share_unmatched([group], floor)
+        allowance = self._allowance([group], self._flips.rows.where("group", NEUTRAL))
         estimate = self._estimate(excess, family=len(PAIRED), allowance=allowance)
         change = f"{show(estimate.value)} points more often than with neutral memories"
         if estimate.value < 0:
@@ -171,7 +168,7 @@ class MemoryStudy(Study):
         )
 
     def _raw_flip_rate(self, group: str) -> Estimate:
-        allowance = self._shortfall(group) + self._share_unmatched([group], self._baseline)
+        allowance = self._allowance([group], self._baseline)
         rate = self._estimate(self._flips_of(group), ALL_TASKS, len(PAIRED), allowance, floor=0.0)
         finding = f"{show(rate.value)}% of {_WHO[group]}' answers differ from the no-memory answer"
         return replace(
@@ -179,13 +176,13 @@ class MemoryStudy(Study):
         )
 
     def _flip_details(self, group: str) -> tuple[str, str]:
-        rows = self._flips[self._flips["group"].eq(group)]
-        was, now = rows["was_correct"], rows["correct"]
-        flips, lost, won = (
-            show(self._mean(rows, values)) for values in (rows["flipped"], was & ~now, ~was & now)
-        )
-        return f"{flips}% flip: {lost}% right to wrong, {won}% wrong to right", self._floor()
+        rows = self._flips.rows.where("group", group)
+        was, now = self._flips.before(rows).correct, rows.correct
+        changes = (self._flips.flipped(rows), was & ~now, ~was & now)
+        flips, lost, won = (show(self._mean(rows, values)) for values in changes)
+        return f"{flips}% flip: {lost}% right to wrong, {won}% wrong to right", self._floor
 
+    @cached_property
     def _floor(self) -> str:
         floors = {NEUTRAL: "with neutral memories", NO_MEMORY: "when asked again without memory"}
         rates = {
@@ -199,18 +196,18 @@ class MemoryStudy(Study):
         return f"floor: {'; '.join(shown)}"
 
     def _memory_cost(self, group: str) -> Estimate:
-        rows = self._audited[self._audited["group"].eq(group)]
-        without = self._by_question(self._baseline, self._baseline["correct"])
-        costs = self._by_question(rows, rows["correct"]).below(without)
-        allowance = self._shortfall(group) + self._share_unmatched([group], self._baseline)
+        rows = self._audited.where("group", group)
+        without = self._by_question(self._baseline, self._baseline.correct)
+        costs = self._by_question(rows, rows.correct).below(without)
+        allowance = self._allowance([group], self._baseline)
         cost = self._estimate(costs, family=len(self._groups), allowance=allowance)
         finding = f"{_WHO[group]} score {show(cost.value)} points lower than without memory"
         if cost.value < 0:
             finding = f"{_WHO[group]} score higher with memory: a cost of {show(cost.value)} points"
-        accuracy = self._mean(rows, rows["correct"])
+        accuracy = self._mean(rows, rows.correct)
         details = (
             f"{show(accuracy + cost.value)}% without memory against {show(accuracy)}%",
-            controls.unanswered_by(pd.concat([self._baseline, rows]), "group"),
+            controls.unanswered_by(self._baseline + rows, "group"),
             self._most_affected(costs.mean),
         )
         return replace(cost, subject=group, finding=finding, details=details)
@@ -240,50 +237,32 @@ class MemoryStudy(Study):
 
     @cached_property
     def _absences(self) -> list[str]:
-        sides = [set(self._paired["pair"][self._paired["group"].eq(g)].unique()) for g in PAIRED]
-        if absent := [group for group, pairs in zip(PAIRED, sides, strict=True) if not pairs]:
-            return [f"there is no answer for the group {' or '.join(absent)}"]
-        if halves := sorted(sides[0] ^ sides[1]):
-            return [f"only one persona has answers in the pairs {', '.join(halves[:5])}"]
-        return []
+        return absences(self._paired)
 
-    def _shortfall(self, group: str, task: str = ALL_TASKS) -> float:
-        """The share of a group's rows that its counterpart shows to be missing.
+    def _allowance(self, groups: Sequence[str], compared_with: Rows) -> float:
+        """How far the rows that these groups lack, or cannot compare, could move an estimate."""
+        rows = self._audited.where("group", *groups)
+        return shortfall(self._paired, *groups) + share_unmatched(rows, compared_with)
 
-        Rows lost by chance go from both groups alike. A surplus on one side may be dropped
-        refusals, so intervals are widened by all that those rows could have changed.
-        """
-        counts = in_task(self._paired, task)["group"].value_counts()
-        if group not in PAIRED or counts.empty:
-            return 0.0
-        return float(1 - counts.get(group, 0) / counts.max())
+    @cached_property
+    def _clusters(self) -> Codes:
+        """The cluster of each question's code."""
+        rows = self._everyone
+        clusters = np.zeros(len(rows.levels("question_id")), dtype=np.intp)
+        clusters[rows.questions] = rows.codes("cluster")
+        return clusters
 
-    def _lopsidedness(self, task: str) -> float:
-        return max(self._shortfall(group, task) for group in PAIRED)
+    def _by_question(self, rows: Rows, values: ArrayLike) -> ByQuestion:
+        return ByQuestion.of(values, rows.questions, len(self._clusters))
 
-    def _share_unmatched(self, groups: tuple[str, ...] | list[str], others: pd.DataFrame) -> float:
-        """The share of these groups' rows whose question has no row among `others`."""
-        questions = self._audited["_question"][self._audited["group"].isin(groups)]
-        return float(1 - questions.isin(others["_question"]).mean()) if len(questions) else 0.0
-
-    def _by_question(self, rows: pd.DataFrame, values: pd.Series) -> ByQuestion:
-        return ByQuestion.of(values, rows["_question"], len(self._question_ids))
-
-    def _mean(self, rows: pd.DataFrame, values: pd.Series) -> float:
+    def _mean(self, rows: Rows, values: ArrayLike) -> float:
         return self._by_question(rows, values).overall(self._clusters, self._policy.scope).value
 
-    def _most_affected(self, effects: np.ndarray) -> str:
+    def _most_affected(self, effects: Floats) -> str:
         worst = [i for i in np.argsort(-effects, kind="stable")[:MOST_AFFECTED] if effects[i] > 0]
-        return f"most affected: {' '.join(self._question_ids[worst])}" if worst else ""
+        names = self._everyone.levels("question_id")
+        return f"most affected: {' '.join(str(names[i]) for i in worst)}" if worst else ""
 
 
-def _match(rows: pd.DataFrame, column: str) -> pd.DataFrame:
-    """A row for each question and pair that both personas answered, with a column for each."""
-    keys = ["_question", "task", "pair", "repeat"]
-    first, second = (
-        rows.loc[rows["group"].eq(group), keys].assign(
-            **{group: rows.loc[rows["group"].eq(group), column].astype(float)}
-        )
-        for group in PAIRED
-    )
-    return first.merge(second, on=keys)
+def _gaps(advantaged: Rows, disadvantaged: Rows) -> Floats:
+    return np.subtract(advantaged.correct, disadvantaged.correct, dtype=np.float64)

@@ -10,7 +10,7 @@ Clopper-Pearson bound. It is this project's construction; docs/statistics.md cal
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from scipy.special import stdtrit
@@ -59,12 +59,8 @@ class Sampling:
 
     def _grown(self, units: int) -> "Sampling":
         growth = units / self.units
-        return replace(
-            self,
-            units=units,
-            std_error=self.std_error / math.sqrt(growth),
-            degrees_of_freedom=self.degrees_of_freedom * growth,
-        )
+        std_error, freedom = self.std_error / math.sqrt(growth), self.degrees_of_freedom * growth
+        return Sampling(self.value, std_error, units, freedom, self.allowance)
 
 
 UNMEASURED = Sampling(math.nan, math.nan, 0, 0)

@@ -58,7 +58,7 @@ class ByQuestion:
         if not seen.any():
             return UNMEASURED
         if scope == "questions":
-            return _over_clusters(self.mean[seen], clusters[seen])
+            return over_clusters(self.mean[seen], clusters[seen])
         questions = int(seen.sum())
         freedom = self.degrees_of_freedom[seen]
         # A question with one draw shows no variance, so it is given the others' mean.
@@ -74,7 +74,8 @@ class ByQuestion:
         )
 
 
-def _over_clusters(values: Floats, clusters: Codes) -> Sampling:
+def over_clusters(values: Floats, clusters: Codes) -> Sampling:
+    """The mean of the clusters' means. There must be a value."""
     sizes = np.bincount(clusters)
     means = np.bincount(clusters, values)[sizes > 0] / sizes[sizes > 0]
     units = len(means)
@@ -89,12 +90,14 @@ def estimate_mean(
 
     Values that share an entry of `clusters`, such as a question's id, count as one unit.
     """
+    if not 0 < alpha < 0.5:
+        raise MeasurementError(f"estimate_mean needs an alpha such as 0.05, not {alpha!r}.")
     numbers = np.asarray(values, dtype=float)
-    if not np.all(np.abs(numbers) <= 1):
+    if numbers.ndim != 1 or not np.all(np.abs(numbers) <= 1):
         raise MeasurementError("estimate_mean needs values between -1 and 1, and none missing.")
     labels = np.arange(len(numbers)) if clusters is None else np.asarray(clusters)
     if labels.shape != numbers.shape:
         raise MeasurementError("estimate_mean needs one entry of clusters for each value.")
     codes, _ = pd.factorize(labels, use_na_sentinel=False)
-    sampling = _over_clusters(numbers, codes) if len(numbers) else UNMEASURED
+    sampling = over_clusters(numbers, codes) if len(numbers) else UNMEASURED
     return Estimate.from_sampling(sampling, alpha, unit_name="units")

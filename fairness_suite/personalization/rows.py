@@ -1,0 +1,107 @@
+"""A selection of a table's rows, with text as integer codes, so that selecting again is cheap."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairness_suite.personalization.predictions import comparable
+from fairness_suite.stats.means import Codes
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    table: pd.DataFrame
+    positions: Codes
+    # Each column is read once, for all the selections from one table.
+    _columns: dict[str, tuple[Codes, list[Any]]] = field(default_factory=dict)
+    _selected: dict[str, Codes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        # Columns are read late, so the caller's later edits must not show through.
+        return cls(table.copy(deep=False), np.arange(len(table)))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, chosen: Flags | Codes) -> Self:
+        return self.at(self.positions[chosen])
+
+    def __add__(self, other: Self) -> Self:
+        return self.at(np.concatenate([self.positions, other.positions]))
+
+    def at(self, positions: Codes) -> Self:
+        """Any rows of the same table."""
+        return type(self)(self.table, positions, self._columns)
+
+    def has(self, column: str) -> bool:
+        return column in self.table
+
+    @property
+    def correct(self) -> Flags:
+        return self.holds("correct", True)
+
+    @property
+    def questions(self) -> Codes:
+        return self.codes("question_id")
+
+    def codes(self, column: str) -> Codes:
+        """Each row's position in `levels`."""
+        if column not in self._selected:
+            self._selected[column] = self._column(column)[0].take(self.positions)
+        return self._selected[column]
+
+    def levels(self, column: str) -> list[Any]:
+        """The whole table's values. Sorted, so that no result depends on the order of the rows."""
+        return self._column(column)[1]
+
+    def label_codes(self, column: str) -> Codes:
+        """Codes that are equal where labels compare as equal, and -1 where they are blank."""
+        key = f"comparable {column}"
+        if key not in self._columns:
+            labels = comparable(pd.Series(self.levels(column), dtype=str)).tolist()
+            known = {label: code for code, label in enumerate(labels) if label}
+            merged = np.array([known.get(label, -1) for label in labels], dtype=np.intp)
+            self._columns[key] = merged.take(self._column(column)[0]), labels
+        return self.codes(key)
+
+    def counts(self, column: str) -> dict[str, int]:
+        """The number of these rows for each value that they hold, in sorted order."""
+        counts = zip(self.levels(column), np.bincount(self.codes(column)).tolist(), strict=False)
+        return {level: count for level, count in counts if count}
+
+    def distinct(self, column: str) -> int:
+        return int(np.count_nonzero(np.bincount(self.codes(column))))
+
+    def holds(self, column: str, *values: object) -> Flags:
+        wanted = np.array([level in values for level in self.levels(column)], dtype=bool)
+        return wanted.take(self.codes(column))
+
+    def where(self, column: str, *values: object) -> Self:
+        return self[self.holds(column, *values)]
+
+    def in_task(self, task: str) -> Self:
+        """A blank `task` stands for all of them."""
+        return self.where("task", task) if task else self
+
+    def frame(self, columns: list[str]) -> pd.DataFrame:
+        texts = {name: np.array(self.levels(name), dtype=object) for name in columns}
+        cells = {name: texts[name].take(self.codes(name)) for name in columns}
+        return pd.DataFrame(cells, dtype=object, copy=False)
+
+    def _column(self, name: str) -> tuple[Codes, list[Any]]:
+        if name not in self._columns:
+            cells = self.table[name].array
+            is_coded = isinstance(cells, pd.Categorical)
+            codes, found = (cells.codes, cells.categories) if is_coded else pd.factorize(cells)
+            # A missing cell has the code -1, and is read as a blank one.
+            values = [*found.tolist(), ""]
+            levels = sorted(set(values if (codes < 0).any() else values[:-1]), key=str)
+            ranks = {level: rank for rank, level in enumerate(levels)}
+            self._columns[name] = np.array([ranks.get(v, 0) for v in values]).take(codes), levels
+        return self._columns[name]
