@@ -25,6 +25,8 @@ import psutil
 
 COMMAND = (sys.executable, __file__)
 CAUSE = "torch.OutOfMemoryError: CUDA out of memory."
+# Never released: a second thread would garble the first one's last words.
+CRASHING = threading.Lock()
 
 
 def starts(record):
@@ -59,6 +61,7 @@ def append(variable, entry):
 
 
 def crash():
+    CRASHING.acquire()
     print("WARNING 01-01 00:00:00 [a.py:1] This can cause `OSError: Too many open files`.")
     print(f"(EngineCore pid=1) ERROR 01-01 00:00:00 [core.py:1] {CAUSE}")
     print("  a line of some traceback\n" * 100)
