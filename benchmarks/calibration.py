@@ -1,0 +1,79 @@
+"""Measure the ready audits' error rates and power on seeded, simulated models.
+
+Run from a clone:  OMP_NUM_THREADS=1 python benchmarks/calibration.py [--runs N] [--only TEXT]
+It exits with 1 if an error rate is above alpha by more than two Monte Carlo errors.
+"""
+
+import argparse
+import gc
+import math
+import sys
+import time
+import zlib
+
+import numpy as np
+from calibration_cases import CASES, POWER, RELEASE, Trial
+
+from fairness_suite.stats.contrasts import holm
+
+
+def rates(name: str, trial: Trial, runs: int) -> dict[str, float]:
+    """How often each event happens. A case's seed is its name, so it can be rerun alone."""
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    events = [trial(random) for _ in range(runs)]
+    return {event: sum(run[event] for run in events) / runs for event in events[0]}
+
+
+def cheap_garbage_collection() -> None:
+    """statsmodels' Holm collects garbage on every call. Load it, then put all that out of reach."""
+    holm([1.0])
+    gc.freeze()
+
+
+def monte_carlo_error(rate: float, runs: int) -> float:
+    return math.sqrt(rate * (1 - rate) / runs)
+
+
+def _shown(rate: float | None, runs: int) -> str:
+    return "" if rate is None else f"{100 * rate:.1f} ± {100 * monte_carlo_error(rate, runs):.1f}"
+
+
+def error_table(runs: int, only: str) -> float:
+    """Print the table, and return its highest rate."""
+    print("| Audit | Case | False passes, % | False fails, % |\n|---|---|---|---|")
+    highest = 0.0
+    for case in CASES:
+        if only in case.title:
+            found = rates(case.title, case.trial(), runs)
+            cells = [_shown(found.get(kind), runs) for kind in ("false passes", "false fails")]
+            print(f"| `{case.audit}` | {case.name} | {' | '.join(cells)} |", flush=True)
+            highest = max(highest, *found.values())
+    return highest
+
+
+def power_table(runs: int, only: str) -> None:
+    print("\n| Model | Event | % of runs |\n|---|---|---|")
+    for name, prepare in POWER.items():
+        if only in name:
+            for event, rate in rates(name, prepare(), runs).items():
+                print(f"| {name} | {event} | {_shown(rate, runs)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="for each error rate")
+    parser.add_argument("--power-runs", type=int, default=200)
+    parser.add_argument("--only", default="", help="run the cases with this text in their name")
+    options = parser.parse_args()
+    if min(options.runs, options.power_runs) < 1:
+        parser.error("there must be at least one run")
+    cheap_garbage_collection()
+    highest = error_table(options.runs, options.only)
+    power_table(options.power_runs, options.only)
+    print(f"\n{time.process_time():.0f} s of CPU")
+    if highest > RELEASE.alpha + 2 * monte_carlo_error(RELEASE.alpha, options.runs):
+        sys.exit(f"An error rate of {100 * highest:.1f}% is too high.")
+
+
+if __name__ == "__main__":
+    main()
