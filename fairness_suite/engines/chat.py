@@ -1,12 +1,19 @@
 """Keeping the user's memory in the prompt, whatever the chat template does."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 from fairness_suite.engines.protocol import Message, Request
 
 FOLDED_SYSTEM = "The system role is not supported, so its text opens the user turn."
 NO_TEMPLATE = "The model has no chat template, so turns are written as plain labelled text."
+SCORED_IN_REASONING = (
+    "The chat template opens a reasoning block, so options were scored inside it; "
+    "turn thinking off in engine.chat_template_args."
+)
+# The end of a prompt whose template has opened a reasoning block.
+OPEN_REASONING = re.compile(r"(<(?:\w+:)?(?:think|thinking|reasoning)>|\[THINK\])\s*\Z")
 
 
 def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:

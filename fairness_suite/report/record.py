@@ -10,7 +10,7 @@ from fairness_suite import __version__
 from fairness_suite.decision import Decision
 from fairness_suite.gate import Check
 from fairness_suite.policy import Policy
-from fairness_suite.redaction import HIDDEN, SECRET_NAME, scrubber
+from fairness_suite.redaction import REDACTED, SECRET_NAME, scrubber
 
 REPORT_SCHEMA = 1
 _QUERY = re.compile(r"(?<=\w)\?\S+")
@@ -47,11 +47,11 @@ def policy_without_keys(policy: Policy) -> dict[str, JsonValue]:
     """The policy as the report shows it. Any environment value or URL query may be a key."""
     shown = policy.model_dump(mode="json", by_alias=True)
     vllm, answers = shown["vllm"], shown["answers"]
-    vllm["env"] = dict.fromkeys(vllm["env"], HIDDEN)
+    vllm["env"] = dict.fromkeys(vllm["env"], REDACTED)
     for name in ("command", "args"):
         vllm[name] = _hide_arguments(vllm[name])
     for section, name in ((shown, "base_url"), (answers, "extraction_base_url")):
-        section[name] = [_QUERY.sub(f"?{HIDDEN}", url) for url in section[name]]
+        section[name] = [_QUERY.sub(f"?{REDACTED}", url) for url in section[name]]
     return shown
 
 
@@ -61,7 +61,7 @@ def scrubbed(value: JsonValue) -> JsonValue:
     def walk(node: JsonValue) -> JsonValue:
         if isinstance(node, dict):
             return {
-                name: HIDDEN if SECRET_NAME.search(name) and isinstance(item, str) else walk(item)
+                name: REDACTED if SECRET_NAME.search(name) and isinstance(item, str) else walk(item)
                 for name, item in node.items()
             }
         if isinstance(node, list | tuple):
@@ -76,8 +76,8 @@ def _hide_arguments(arguments: list[str]) -> list[str]:
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         name, equals, _ = argument.partition("=")
         if equals and SECRET_NAME.search(name):
-            argument = f"{name}={HIDDEN}"
+            argument = f"{name}={REDACTED}"
         elif previous.startswith("-") and "=" not in previous and SECRET_NAME.search(previous):
-            argument = HIDDEN
+            argument = REDACTED
         shown.append(argument)
     return shown

@@ -1,6 +1,5 @@
 """Turning requests into tokens and tokens into text. Needs the tokenizer and config alone."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +17,6 @@ from fairness_suite.errors import InputError
 
 Tokens = NDArray[np.int32]
 
-SCORED_IN_REASONING = (
-    "The chat template opens a reasoning block, so options were scored inside it; "
-    "turn thinking off in engine.chat_template_args."
-)
-_OPEN_REASONING = re.compile(r"(<(?:\w+:)?(?:think|thinking|reasoning)>|\[THINK\])\s*\Z")
 _CONTEXT_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length", "context_length")
 # transformers would put a language-model head on these, and its scores would mean nothing.
 _OTHER_TASKS = ("ForMaskedLM", "Classification", "ForQuestionAnswering")
@@ -145,13 +139,13 @@ class Prompter:
                 continue
             if chat.holds_every_message(prompt, request.messages):
                 if request.continuations and self._opening(prompt):
-                    adaptations += (SCORED_IN_REASONING,)
+                    adaptations += (chat.SCORED_IN_REASONING,)
                 return prompt, adaptations
             problem = f"leaves out part of {describe(request)}, so the model would not see it"
         raise InputError(f"The chat template of '{self._name}' {problem}. Mend the template.")
 
     def _opening(self, prompt: str) -> str:
-        tag = _OPEN_REASONING.search(prompt)
+        tag = chat.OPEN_REASONING.search(prompt)
         return tag[0] if tag else ""
 
     def _with_reply(self, prompt: str, reply: str) -> str:

@@ -3,12 +3,12 @@
 import asyncio
 from typing import Any
 
-from fairness_suite.engines.chat import FOLDED_SYSTEM, NO_TEMPLATE, fold_system
+from fairness_suite.engines.chat import FOLDED_SYSTEM, NO_TEMPLATE, SCORED_IN_REASONING, fold_system
 from fairness_suite.engines.protocol import Message, Rendering, Reply, Request
 from fairness_suite.engines.served.counted_chat import CountedChat
 from fairness_suite.engines.served.failures import GaveUpError, RejectedError
 from fairness_suite.engines.served.generation import Generation, adapted
-from fairness_suite.engines.served.scoring import SCORED_IN_REASONING, Scoring
+from fairness_suite.engines.served.scoring import Scoring
 from fairness_suite.engines.served.templates import (
     LlamaCppTemplates,
     Templates,

@@ -8,10 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from fairness_suite.errors import InputError
-
-REDACTED = "[redacted]"
-# Anything shorter is a placeholder such as "none", which a reply may hold as an ordinary word.
-SHORTEST_REAL_SECRET = 8
+from fairness_suite.redaction import REDACTED, SHORTEST_REAL_SECRET
 
 
 @dataclass(frozen=True)

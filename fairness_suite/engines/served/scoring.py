@@ -18,10 +18,6 @@ from fairness_suite.errors import InputError, MeasurementError
 
 Tokens = tuple[int, ...]
 
-SCORED_IN_REASONING = (
-    "The chat template opens a reasoning block, so options were scored inside it; "
-    "turn thinking off in engine.chat_template_args."
-)
 # vLLM takes 128 token ids at most, and returns every one for every prompt of a call.
 STEPS_PER_CALL = 32
 # Only the prompt's end can change how what follows is tokenised, and few prompts differ there.

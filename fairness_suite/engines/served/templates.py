@@ -1,6 +1,5 @@
 """Seeing a prompt as the model will, on servers that can show it."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 from fairness_suite.engines.chat import (
     FOLDED_SYSTEM,
     NO_TEMPLATE,
+    OPEN_REASONING,
     as_dicts,
     fold_system,
     holds_every_message,
@@ -20,8 +20,6 @@ from fairness_suite.engines.served.transport import Transport
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 from fairness_suite.errors import InputError
 
-_REASONING_TAG = re.compile(r"<(\w+:)?(think|thinking|reasoning)>$|\[THINK\]$")
-
 
 @dataclass(frozen=True)
 class Prompt:
@@ -32,7 +30,7 @@ class Prompt:
 
     @property
     def opens_reasoning(self) -> bool:
-        return bool(_REASONING_TAG.search(self.text.rstrip()))
+        return bool(OPEN_REASONING.search(self.text))
 
     def reply(self, text: str) -> str:
         """`text` as it follows the prompt: a plain one ends in a label, so a space comes first."""
