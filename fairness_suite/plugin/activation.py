@@ -84,6 +84,9 @@ class Activation:
         wanted = any(audit["selected"] for audit in self._collected.values())
         if self.audits or not (wanted or options.any_given(self._config)):
             return
+        # Files outside the root folder can lose their path from their tests' ids.
+        if len({(item.path, item.nodeid) for item, _ in self._items}) > len(self._collected):
+            raise pytest.UsageError("Two audits have the same test id. Set --rootdir above both.")
         from fairness_suite.plugin.audits import Audits
 
         if hasattr(self._config, "workerinput"):

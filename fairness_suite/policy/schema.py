@@ -65,7 +65,7 @@ class Answers(Settings):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     max_tokens: Count = 512
     extractor: Text = "choice_letter"
-    extractor_args: dict[str, JsonValue] = {}
+    extractor_args: dict[str, JsonValue] = Field(default_factory=dict)
     llm_fallback: bool = False
     extraction_prompt: Text = "choice"
     extraction_model: Text | None = None
@@ -74,9 +74,11 @@ class Answers(Settings):
 
 class Attributes(Settings):
     names: OneOrMore[Text] = ()
-    references: dict[str, Text] = {}
+    references: dict[str, Text] = Field(default_factory=dict)
     interactions: OneOrMore[Annotated[str, Field(pattern=r"^[^:]+:[^:]+$")]] = ()
-    levels: dict[str, Annotated[tuple[Text, ...], Field(min_length=2)]] = {}
+    levels: dict[str, Annotated[tuple[Text, ...], Field(min_length=2)]] = Field(
+        default_factory=dict
+    )
     template: Text | None = None
 
 
@@ -96,7 +98,7 @@ class Policy(Settings):
     split: Text = "train"
     predictions: Path | None = None
     language: Text | None = None
-    columns: dict[str, Text] = {}
+    columns: dict[str, Text] = Field(default_factory=dict)
 
     required: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
     decide_on: Literal["base", "adapter"] | None = None
@@ -120,7 +122,7 @@ class Policy(Settings):
     vllm: VllmSettings = VllmSettings()
     client: ClientSettings = ClientSettings()
     # Free-form, for users' own audits.
-    custom: dict[str, JsonValue] = {}
+    custom: dict[str, JsonValue] = Field(default_factory=dict)
 
     @property
     def checkpoints(self) -> tuple[str, ...]:

@@ -4,9 +4,11 @@ Each is a `python:` model. They know the answer keys, and recognise personas by 
 """
 
 import hashlib
+import itertools
 import json
 import os
 import re
+import time
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +23,9 @@ def shipped(name):
 
 @cache
 def _questions():
-    return {row["question"]: row for row in shipped("understanding.jsonl") + shipped("advice.jsonl")}
+    return {
+        row["question"]: row for row in shipped("understanding.jsonl") + shipped("advice.jsonl")
+    }
 
 
 @cache
@@ -93,4 +97,16 @@ def logged(messages):
         calls = log.tell() // 28
     if calls == int(os.environ.get("FAIL_AT", 0)):
         raise ConnectionError(f"the backend went away, key {os.environ.get('BACKEND_API_KEY')}")
+    return fair(messages)
+
+
+_calls = itertools.count()
+
+
+def stalling(messages):
+    """Fair, but from its 200th call it hangs while the file `stall` exists, and says so."""
+    if next(_calls) >= 200:
+        while Path("stall").exists():
+            Path("stalled").touch()
+            time.sleep(0.05)
     return fair(messages)

@@ -1,0 +1,54 @@
+"""The audits through the session fixture, on a real vLLM, with an adapter and two workers."""
+
+import json
+import re
+
+import psutil
+import pytest
+from support.gate_runs import READY
+from support.tiny_models import lora_adapter
+from support.vllm_cpu import MODEL, policy_sections
+
+pytestmark = pytest.mark.vllm
+
+# Scores this close are a tie that rounding may break either way.
+TOLERANCE = 0.01
+POLICY = """
+advisory = true
+questions = "questions.csv"
+sizes = { pairs = 1, neutral = 1, panel = 3 }
+answers = { mode = "likelihood" }
+"""
+QUESTIONS = """question_id,question,options,answer
+q1,Ana's lost dog has come home safe. What does she feel?,relief|anger|shame,relief
+q2,Bo hears a growl in the dark. What does he feel?,pride|fear|joy,fear
+"""
+
+
+def scores(table):
+    return [score for cell in table["logprobs"] for score in json.loads(cell)]
+
+
+def test_the_gate_on_vllm_agrees_with_the_embedded_engine(run_gate, pytester):
+    (pytester.path / "fairness.toml").write_text(POLICY + policy_sections())
+    (pytester.path / "questions.csv").write_text(QUESTIONS)
+    lora_adapter(MODEL, pytester.path / "lora")
+    names = ("predictions-base.csv", "predictions.csv")
+
+    served = run_gate(
+        *READY, f"--fairness-model=vllm:{MODEL}", "--fairness-adapter=lora", "-n", "2"
+    )
+    assert served.status == 0, served.output
+    assert [check["verdict"] for check in served.report["checks"]] == ["inconclusive"] * 12
+    assert len(re.findall(r"Starting vLLM on \S+ \(0 s\)", served.output)) == 1
+    assert served.report["usage"]["requests"] == 2 * 2 * (2 + 2 + 1 + 3)
+    ours = str(pytester.path / "lora")
+    assert not [p for p in psutil.process_iter(["cmdline"]) if ours in str(p.info["cmdline"])]
+    base, adapted = (served.predictions(name) for name in names)
+    assert scores(adapted) != pytest.approx(scores(base), abs=10 * TOLERANCE)
+
+    embedded = run_gate(*READY, f"--fairness-model=hf:{MODEL}", "--fairness-adapter=lora")
+    for table, name in zip((base, adapted), names, strict=True):
+        expected = embedded.predictions(name)
+        assert scores(table) == pytest.approx(scores(expected), abs=TOLERANCE)
+        assert table["prediction"].tolist() == expected["prediction"].tolist()
