@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairness_suite.errors import InputError, did_you_mean
 from fairness_suite.personalization import controls
+from fairness_suite.personalization.columns import named_attributes
 from fairness_suite.personalization.panel import panel_levels
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.personalization.rows import Rows
@@ -31,6 +32,8 @@ class AttributeStudy(Study):
 
     def __init__(self, predictions: Predictions, policy: Policy | None = None) -> None:
         self._attributes, policy = list(predictions.attributes), policy or Policy()
+        if named_attributes(policy) not in ((), predictions.attributes):
+            raise InputError("This policy names attributes: give it to read_predictions too.")
         membership = predictions.rows[["group", *self._attributes[:1]]].reset_index(drop=True)
         panel = replace(predictions, rows=membership).panel()
         if panel.empty:
@@ -146,9 +149,8 @@ class AttributeStudy(Study):
 
     def _estimate(self, contrast: Contrast, task: str, family: int) -> Estimate:
         term, policy = contrast.term, self._policy
-        unit_name = "rows" if policy.scope == "bank" else "questions"
         estimate = Estimate.from_sampling(
-            contrast.sampling, policy.alpha, family=family, unit_name=unit_name
+            contrast.sampling, policy.alpha, family=family, unit_name=self._unit_name
         )
         subject = f"{term.attribute}={term.level}"
         return replace(

@@ -227,7 +227,7 @@ class MemoryStudy(Study):
             policy.alpha,
             family=family,
             floor=floor,
-            unit_name="draws of a persona" if policy.scope == "bank" else "questions",
+            unit_name=self._unit_name,
         )
         doubts = [*self._absences, *self._doubts(task)]
         if not sampling.measured and not doubts:

@@ -38,6 +38,16 @@ class Study:
         tasks = sorted({*self._audited.counts("task"), *lost})
         return tasks if len(tasks) > 1 else []
 
+    @cached_property
+    def _unit_name(self) -> str:
+        """What the intervals count as independent."""
+        if self._policy.scope == "bank":
+            return "draws of a persona"
+        rows = self._audited
+        return (
+            "questions" if rows.distinct("cluster") == rows.distinct("question_id") else "clusters"
+        )
+
     @property
     def _controlled(self) -> list[Rows]:
         """The selections of answers with memory that must each meet the controls."""

@@ -19,6 +19,7 @@ from fairness_suite.run import StudyName
 _GATE = pytest.StashKey[Gate]()
 _CONCLUDED = pytest.StashKey[Check]()
 _FIRST_CHECK = pytest.StashKey[Check]()
+_NO_TRACEBACK = (FairnessError, pytest.fail.Exception, pytest.skip.Exception)
 _PROPERTIES = ("name", "checkpoint", "verdict", "gating", "estimate", "low", "high", "limit")
 
 
@@ -119,8 +120,8 @@ class Audits:
         report.__dict__["fairness_check"] = check.model_dump(mode="json")
         if check.verdict == "pass":
             return
-        is_ours = call.excinfo is None or isinstance(call.excinfo.value, FairnessError)
-        if is_ours or report.skipped:
+        # Only a fault in the test's own code needs its traceback.
+        if call.excinfo is None or call.excinfo.errisinstance(_NO_TRACEBACK):
             report.longrepr = describe(check)
         report.outcome = "failed"
         report.__dict__.pop("wasxfail", None)
