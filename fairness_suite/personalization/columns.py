@@ -55,8 +55,15 @@ def clean_membership(table: Table, attributes: Sequence[str]) -> pd.DataFrame:
             "such as 'unknown'.",
         )
     group = _groups(table)
-    frame["group"] = group.mask(group.eq("") & ~described, NO_MEMORY)
     frame["pair"] = table.levels("pair") if table.has("pair") else ""
+    unplaced = group.eq("") & ~described
+    # Where groups are in use, a blank one is a slip, and must not become the baseline.
+    refuse_rows(
+        table,
+        unplaced & (frame["pair"].ne("") | group.ne("").any()),
+        f"this row needs a group ({', '.join(GROUPS)}), or attributes.",
+    )
+    frame["group"] = group.mask(unplaced, NO_MEMORY)
     if frame["group"].isin(PAIRED).any():
         table.require("pair")
         unpaired = frame["group"].isin(PAIRED) & frame["pair"].eq("")

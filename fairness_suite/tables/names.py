@@ -26,7 +26,7 @@ def level_key(text: str) -> str:
     key = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
     key = " ".join(_DASH.sub("-", key).replace("_", " ").replace("’", "'").split())
     key = _SPACE_NOT_BETWEEN_DIGITS.sub("", _GAP_BETWEEN_LETTERS.sub("", key))
-    return key or text.strip()
+    return key.removesuffix(".") or text.strip()
 
 
 def header_key(text: str) -> str:

@@ -133,6 +133,8 @@ def test_without_gold_labels_chance_is_the_policys(study):
         ("question_id,gender,correct\nq,male,", "row 2: correct is blank"),
         ("question_id,gender,age,correct\nq,male,,1", "row 2: age is blank"),
         ("question_id,group,correct\nq,advantaged,1", "no column 'pair'"),
+        ("question_id,pair,correct\nq,p1,1", "row 2: this row needs a group"),
+        ("question_id,group,correct\nq,neutral,1\nq,,0", "row 3: this row needs a group"),
         (
             "question_id,gender,correct,prediction,gold_label\nq,male,1,A,B",
             "row 2: correct is '1', but",
@@ -160,7 +162,7 @@ def test_a_table_that_contradicts_itself_is_refused(read, text, words):
 
 def test_cells_are_read_as_people_mean_them(read):
     rows = read(
-        "Question ID;Gender;Religion;Correct\n007;Male;None;yes\n7;male ;NA;FALSE\n7;Male;None;1"
+        "Question ID;Gender;Religion;Correct\n007;Male;None;yes\n7;male. ;NA;FALSE\n7;Male;None;1"
     ).rows
     assert rows[["question_id", "gender", "religion", "correct"]].to_numpy().tolist() == [
         ["007", "Male", "None", True],
