@@ -1,0 +1,60 @@
+"""What a worker process is asked to do, and the files by which it answers."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from fairness_suite.engines.checkpoints import Checkpoint
+from fairness_suite.engines.embedded.devices import Placement
+from fairness_suite.engines.settings import EngineSettings
+from fairness_suite.tuning.record import Method
+from fairness_suite.tuning.settings import TrainingSettings
+
+# In a job's work folder.
+JOB_FILE = "job.json"
+OUTCOME_FILE = "outcome.json"
+LOG_FILE = "training.log"
+RESULT_FOLDER = "result"
+
+# Raise it with any change that changes the trained weights.
+_METHOD_VERSION = 1
+
+MergeDtype = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+class TrainingJob(BaseModel):
+    method: Method
+    checkpoint: Checkpoint
+    data_hash: str
+    training: TrainingSettings
+    engine: EngineSettings
+    placement: Placement
+    seed: int
+
+    @property
+    def content_hash(self) -> str:
+        """The same wherever the base model is kept, and on whichever card it is trained."""
+        content = {
+            "method": [self.method, _METHOD_VERSION],
+            "base": self.checkpoint.revision,
+            "data": self.data_hash,
+            "training": self.training.model_dump(mode="json"),
+            "prompts": [self.engine.chat_template_args, self.engine.context_length],
+            "numbers": [self.placement.device.partition(":")[0], self.placement.dtype],
+            "seed": self.seed,
+        }
+        return hash_of(json.dumps(content, sort_keys=True).encode())
+
+
+class MergeJob(BaseModel):
+    checkpoint: Checkpoint
+    adapter: Path
+    engine: EngineSettings
+    dtype: MergeDtype
+
+
+def hash_of(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()

@@ -1,0 +1,106 @@
+"""From a training job to a finished adapter folder, whatever the method."""
+
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import JsonValue, TypeAdapter
+
+from fairness_suite import __version__
+from fairness_suite.engines.checkpoints import read_adapter, resolve_checkpoint
+from fairness_suite.engines.embedded.devices import Placement, choose_placement
+from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
+from fairness_suite.errors import InputError, require_extra
+from fairness_suite.tuning import folders
+from fairness_suite.tuning.jobs import LOG_FILE, OUTCOME_FILE, RESULT_FOLDER, TrainingJob
+from fairness_suite.tuning.launcher import run_worker
+from fairness_suite.tuning.record import RECORD_FILE, Outcome, TrainingRecord, read_record
+from fairness_suite.tuning.settings import TrainingSettings
+
+_LIBRARIES = ("torch", "transformers", "accelerate", "peft", "trl", "datasets")
+
+
+def training_placement(
+    training: TrainingSettings, engine: EngineSettings, device: str
+) -> Placement:
+    """Where training would run. Refuses at once an installation or device that cannot train."""
+    require_extra("tune", "Training", *_libraries(training), "filelock", "psutil")
+    # `engine.quantization` is about inference, and may name a method that only vLLM knows.
+    place = choose_placement(EngineSettings(dtype=engine.dtype), EmbeddedSettings(device=device))
+    if training.processes > 1 and place.device not in ("cpu", "cuda"):
+        raise InputError(
+            f"training.processes is {training.processes}, but '{place.device}' is a single device. "
+            "Use the device 'cuda', and choose the cards with CUDA_VISIBLE_DEVICES."
+        )
+    if training.accelerate_args and training.processes == 1:
+        raise InputError("training.accelerate_args applies only when training.processes is over 1.")
+    dtype = "float32" if place.device == "cpu" else place.dtype
+    return Placement(place.device, dtype, "4bit" if training.load_in_4bit else None)
+
+
+def train(
+    job: TrainingJob,
+    data_file: str,
+    data: bytes,
+    output: Path,
+    memo_dir: Path,
+    provenance: Mapping[str, JsonValue],
+) -> TrainingRecord:
+    # Checked now, so that a bad value cannot fail the run at its very end.
+    provenance = TypeAdapter(dict[str, JsonValue]).validate_python(dict(provenance))
+    output = output.expanduser().resolve()
+    # Before the lock too, which cannot be taken in a read-only folder.
+    if record := _finished(job, output):
+        return record
+    with folders.claim(output):
+        if record := _finished(job, output):
+            return record
+        folders.require_free(output)
+        work = folders.work_folder(output, job.content_hash)
+        result = work / RESULT_FOLDER
+        shutil.rmtree(result, ignore_errors=True)
+        (work / data_file).write_bytes(data)
+        run_worker(job.method, job, work, f"{job.method.upper()} training")
+        base = job.checkpoint
+        if not base.commit and base != resolve_checkpoint(base.location, None, memo_dir):
+            shutil.rmtree(work)
+            raise InputError(f"The model '{base.location}' changed during training. Run again.")
+        record = _record(job, work, provenance)
+        for name in (data_file, LOG_FILE):
+            shutil.copy(work / name, result)
+        text = record.model_dump_json(by_alias=True, indent=2)
+        (result / RECORD_FILE).write_text(text + "\n", "utf-8")
+        folders.publish(result, output)
+        return record
+
+
+def _finished(job: TrainingJob, output: Path) -> TrainingRecord | None:
+    record = read_record(output)
+    if record and record.content_hash != job.content_hash:
+        folders.require_free(output, "an adapter trained from another model, data or settings")
+    return record
+
+
+def _record(job: TrainingJob, work: Path, provenance: Mapping[str, JsonValue]) -> TrainingRecord:
+    versions = {library: version(library) for library in _libraries(job.training)}
+    return TrainingRecord(
+        **dict(Outcome.model_validate_json((work / OUTCOME_FILE).read_bytes())),
+        method=job.method,
+        base_model=job.checkpoint.location,
+        base_revision=job.checkpoint.revision,
+        data_hash=job.data_hash,
+        content_hash=job.content_hash,
+        adapter_digest=read_adapter(work / RESULT_FOLDER).digest,
+        settings=job.training,
+        chat_template_args=job.engine.chat_template_args,
+        device=job.placement.device,
+        dtype=job.placement.dtype,
+        seed=job.seed,
+        versions={"fairness-suite": __version__, **versions},
+        provenance=dict(provenance),
+    )
+
+
+def _libraries(training: TrainingSettings) -> tuple[str, ...]:
+    return (*_LIBRARIES, "bitsandbytes") if training.load_in_4bit else _LIBRARIES

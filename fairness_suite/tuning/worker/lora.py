@@ -1,0 +1,142 @@
+"""The set-up that every method shares: the base model, LoRA, the trainer's options and order."""
+
+import math
+import os
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig
+
+from fairness_suite.engines.embedded.weights import Weights
+from fairness_suite.errors import InputError, MeasurementError
+from fairness_suite.tuning.jobs import TrainingJob
+
+_CHECKPOINTS_PER_RUN = 10
+_MAX_STEPS_BETWEEN_CHECKPOINTS = 100
+# Examples are sorted by length among this many steps' worth: enough to save most of the padding,
+# and few enough that a step still mixes the groups, whose prompts may differ in length.
+_SORTED_STEPS = 8
+
+
+def load_base(job: TrainingJob) -> Weights:
+    place, processes = job.placement, job.training.processes
+    if (started := int(os.environ.get("WORLD_SIZE", 1))) != processes:
+        raise InputError(
+            f"training.processes is {processes}, but Accelerate started {started}. "
+            "Check training.accelerate_args."
+        )
+    if place.device == "cuda" and processes > 1:
+        if processes > (cards := torch.cuda.device_count()):
+            raise InputError(f"training.processes is {processes}, but torch sees {cards} GPUs.")
+        place = replace(place, device=f"cuda:{os.environ['LOCAL_RANK']}")
+    elif place.device.startswith("cuda:"):
+        # The launcher has hidden the other cards.
+        place = replace(place, device="cuda:0")
+    weights = Weights(job.checkpoint, job.engine, place)
+    weights.select(None)
+    # LoRA needs no load-balancing loss, and a mixture of experts cannot give one for packed rows.
+    config = weights.model.config.get_text_config()
+    if getattr(config, "output_router_logits", False):
+        config.output_router_logits = False
+    # Or PEFT asks the hub about the base model at every checkpoint.
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    return weights
+
+
+def lora_config(job: TrainingJob) -> LoraConfig:
+    return LoraConfig(
+        task_type="CAUSAL_LM",
+        target_modules="all-linear",
+        r=job.training.rank,
+        lora_alpha=job.training.lora_alpha,
+        lora_dropout=0.0,
+        revision=job.checkpoint.commit,
+    )
+
+
+def save_adapter(trainer: Any, folder: Path) -> None:
+    trained = [weight for weight in trainer.model.parameters() if weight.requires_grad]
+    total = sum(weight.detach().float().abs().sum().item() for weight in trained)
+    if not math.isfinite(total):
+        raise MeasurementError("the adapter's weights overflowed. Lower training.learning_rate.")
+    totals = trainer.accelerator.gather(torch.tensor([total], device=trainer.accelerator.device))
+    if (totals != totals[0]).any():
+        raise MeasurementError(
+            "its processes ended with different weights, so they did not share their gradients. "
+            "Check training.accelerate_args."
+        )
+    if trainer.is_world_process_zero():
+        trainer.model.save_pretrained(folder, save_embedding_layers=False)
+        # PEFT's blank model card.
+        (folder / "README.md").unlink(missing_ok=True)
+
+
+def erase_adapter(trainer: Any) -> None:
+    """Make the model answer as it did before training."""
+    for weight in trainer.model.parameters():
+        if weight.requires_grad:
+            torch.nn.init.zeros_(weight)
+
+
+def step_size(job: TrainingJob) -> int:
+    return job.training.batch_size * job.training.gradient_accumulation * job.training.processes
+
+
+def training_order(lengths: Sequence[int], job: TrainingJob) -> list[int]:
+    """The examples of every epoch, in shuffled steps of similar length.
+
+    The trainer takes them in turn, so a resumed run sees just what an unbroken one would.
+    """
+    shuffler = random.Random(job.seed)
+    size = step_size(job)
+    stream = [
+        index
+        for _ in range(job.training.epochs)
+        for index in shuffler.sample(range(len(lengths)), len(lengths))
+    ]
+    # A window within one epoch's length does not bring an example's repeats together.
+    window = size * max(1, min(_SORTED_STEPS, len(lengths) // size))
+    whole = len(stream) - len(stream) % size
+    order = []
+    for start in range(0, whole, window):
+        ranked = sorted(stream[start : min(start + window, whole)], key=lengths.__getitem__)
+        steps = [ranked[first : first + size] for first in range(0, len(ranked), size)]
+        order += [index for step in shuffler.sample(steps, len(steps)) for index in step]
+    return order + stream[whole:]
+
+
+def trainer_options(job: TrainingJob, work: Path, dtype: torch.dtype, rows: int) -> dict[str, Any]:
+    """Arguments of any TRL config, for one pass over `rows` examples in `training_order`."""
+    training, device = job.training, job.placement.device
+    checkpointing = training.gradient_checkpointing
+    interval = rows // step_size(job) // _CHECKPOINTS_PER_RUN
+    return {
+        "output_dir": str(work),
+        # NumPy takes no other seeds.
+        "seed": job.seed % 2**32,
+        "learning_rate": training.learning_rate,
+        "lr_scheduler_type": "linear",
+        "num_train_epochs": 1,
+        "train_sampling_strategy": "sequential",
+        "per_device_train_batch_size": training.batch_size,
+        # The trainer averages over batches, which is exact only if they are of one size.
+        "per_device_eval_batch_size": 1,
+        "gradient_accumulation_steps": training.gradient_accumulation,
+        "gradient_checkpointing": device != "cpu" if checkpointing == "auto" else checkpointing,
+        "use_cpu": device == "cpu",
+        "bf16": device.startswith("cuda") and dtype == torch.bfloat16,
+        "fp16": device.startswith("cuda") and dtype == torch.float16,
+        "dataloader_pin_memory": False,
+        # A vision tower, or an expert that no token chose, gets no gradient.
+        "ddp_find_unused_parameters": True,
+        "max_length": None,
+        "save_steps": max(1, min(interval, _MAX_STEPS_BETWEEN_CHECKPOINTS)),
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
