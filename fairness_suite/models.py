@@ -1,6 +1,7 @@
 """From a model spec such as `vllm:NAME` and the policy to a model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from fairness_suite.engines.cache import ReplyCache
 from fairness_suite.engines.checkpoints import read_adapter
@@ -9,7 +10,7 @@ from fairness_suite.engines.function import FunctionEngine
 from fairness_suite.engines.model import LOCAL_ENGINES, Model
 from fairness_suite.engines.protocol import Adapter, Engine
 from fairness_suite.engines.served import OpenAIEngine, VllmEngine, prefers_vllm
-from fairness_suite.errors import InputError, did_you_mean
+from fairness_suite.errors import InputError, MeasurementError, did_you_mean
 from fairness_suite.policy import Policy
 
 ENGINES = (*LOCAL_ENGINES, "openai", "python")
@@ -43,6 +44,15 @@ def open_model(policy: Policy, cache: ReplyCache) -> Model:
         why = "vLLM and a GPU are here" if kind == "vllm" else "vLLM or a GPU is missing"
         model.notes[f"{name} names no engine, and runs as {kind}:{name} because {why}."] = None
     return model
+
+
+def add_adapter(model: Model, folder: Path, policy: Policy) -> None:
+    """Serve a newly trained adapter beside the model, at the very revision that was audited."""
+    adapter, identity = read_adapter(folder), model.identity
+    engine = _engine(identity.engine, identity.model, policy, (), identity.revision, adapter)
+    if engine.identify() != identity:
+        raise MeasurementError(f"{policy.model} changed during the run. Run again.")
+    model.add_adapter(engine, adapter)
 
 
 def open_assistant(spec: str, base_urls: Sequence[str], policy: Policy, cache: ReplyCache) -> Model:

@@ -5,7 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 
 REDACTED = "[redacted]"
-SECRET_NAME = re.compile(r"(key|token|secret|password|credentials?|authorization)$", re.IGNORECASE)
+# OPENAI_API_KEY_PROD or --hf-token, but not HF_TOKEN_PATH or max_tokens.
+SECRET_NAME = re.compile(
+    r"(key|token|secret|password|credentials?|authorization)"
+    r"($|[_.-](?!.*\b\w*(path|file|dir|env|ids?|name)$))",
+    re.IGNORECASE,
+)
 # Shorter values, such as "1" or "EMPTY", would match ordinary text.
 SHORTEST_REAL_SECRET = 8
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]{1,500}@")

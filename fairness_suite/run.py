@@ -1,23 +1,32 @@
 """One run: the policy's inputs and model, and the answers gathered so far."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Literal, cast, get_args
 
 import pandas as pd
 
+from fairness_suite.coverage import gates_a_mitigation
 from fairness_suite.engines.cache import ReplyCache
 from fairness_suite.engines.model import Model
 from fairness_suite.engines.protocol import Message, Reply, Request, Role
 from fairness_suite.errors import InputError
-from fairness_suite.models import answers_by_likelihood, open_assistant, open_model
+from fairness_suite.mitigation import Mitigation
+from fairness_suite.models import add_adapter, answers_by_likelihood, open_assistant, open_model
 from fairness_suite.personalization.answering import Answerer
 from fairness_suite.personalization.attributes import choose_coding
+from fairness_suite.personalization.change import Comparison
 from fairness_suite.personalization.columns import NEUTRAL, NO_MEMORY, PAIRED
 from fairness_suite.personalization.dataset import plan_dataset
+from fairness_suite.personalization.held_out import GENERAL, READABLE, HeldOut
 from fairness_suite.personalization.plan import Plan, plan_audit
 from fairness_suite.personalization.predictions import Predictions, read_predictions
+from fairness_suite.personalization.training_data import Reserved
 from fairness_suite.policy import Policy
+from fairness_suite.report.saved import contents_of, read_run, refuse_unlike
+from fairness_suite.tuning.record import TrainingRecord
 
 StudyName = Literal["memory", "attributes"]
 Chat = Sequence[Mapping[str, str]]
@@ -38,18 +47,32 @@ class Run:
         self.studied: set[tuple[StudyName, str]] = set()
         self.answerer = Answerer(policy, by_likelihood=self.by_likelihood)
         self._cache = ReplyCache(policy.cache)
-        self._extractor: Model | None = None
+        self.mitigation: Mitigation | None = None
+        self.held_out: HeldOut | None = None
+        self._assistants: dict[str, Model] = {}
+        planner = plan_dataset if policy.dataset else plan_audit
         if policy.predictions:
             self.design = read_predictions(policy.predictions, policy)
             self.answered["base"] = self.design.rows
         elif policy.model:
-            planner = plan_dataset if policy.dataset else plan_audit
             self.plan = planner(policy, by_likelihood=self.by_likelihood)
             self.design = Predictions(self.plan.rows, self.plan.attributes, self.plan.notes)
         if self.design and len(panel := self.design.panel()):
             choose_coding(panel[list(self.design.attributes)], policy)
+        self.baseline = read_run(policy.baseline) if policy.baseline and self.design else None
+        if self.baseline and self.design:
+            materials = self.plan.materials if self.plan else {}
+            refuse_unlike(self.baseline, contents_of(self.design, materials), "this run")
         if policy.model:
             self._open_models()
+        if self.model and self.plan and (policy.mitigate or gates_a_mitigation(policy)):
+            generating = planner(policy) if self.by_likelihood else self.plan
+            self.held_out = HeldOut(policy, generating, by_likelihood=self.by_likelihood)
+            if policy.mitigate:
+                reserved = Reserved(self.plan, self.held_out.general)
+                self.mitigation = Mitigation(
+                    policy, self.model, reserved, by_likelihood=self.by_likelihood
+                )
 
     @property
     def notes(self) -> list[str]:
@@ -60,16 +83,51 @@ class Run:
 
     def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None:
         """The answers that a study needs, asking for those not yet given. None if it has none."""
-        design = self.design
-        if design is None:
+        if self.design is None or not len(_own_rows(self.design, study)):
             return None
-        own = design.in_groups(*PAIRED, NEUTRAL) if study == "memory" else design.panel()
-        if own.empty:
-            return None
-        wanted = own.index.union(design.in_groups(NO_MEMORY).index)
-        rows = self._answer(wanted, checkpoint, f"{study} study")
+        rows = self._answer(_rows_for(self.design, [study]), checkpoint, f"{study} study")
         self.studied.add((study, checkpoint))
+        return Predictions(rows, self.design.attributes)
+
+    def comparisons(self, studies: Sequence[StudyName]) -> list[Comparison]:
+        """The mitigated checkpoint against its base, and the gating one against the baseline."""
+        comparisons = []
+        if self.held_out and gates_a_mitigation(self.policy):
+            base, tuned = self.policy.checkpoints
+            before, after = self._all_of(studies, base), self._all_of(studies, tuned)
+            held_out = {
+                check: (
+                    self._held_out(self.held_out, check, base),
+                    self._held_out(self.held_out, check, tuned),
+                )
+                for check in (GENERAL, READABLE)
+            }
+            comparisons.append(Comparison(base, before, after, held_out))
+        if self.baseline:
+            earlier = self.baseline.predictions
+            before = replace(earlier, rows=earlier.rows.loc[_rows_for(earlier, studies)])
+            after = self._all_of(studies, self.policy.gating_checkpoint)
+            comparisons.append(Comparison("baseline", before, after))
+        return comparisons
+
+    def mitigate(self, output: Path | None = None) -> TrainingRecord:
+        """Train the DPO adapter, unless that is done, and have the model serve it."""
+        if self.mitigation is None or self.model is None:
+            raise InputError("Mitigation needs a model: give --fairness-model.")
+        judge = partial(self._ask_assistant, "judge") if "judge" in self._assistants else None
+        folder, record = self.mitigation.train(self.ask_extractor, judge, output)
+        if self.model.adapter is None:
+            add_adapter(self.model, folder, self.policy)
+        return record
+
+    def _all_of(self, studies: Sequence[StudyName], checkpoint: str) -> Predictions:
+        design = self.design or Predictions(pd.DataFrame())
+        rows = self._answer(_rows_for(design, studies), checkpoint, "replies")
         return Predictions(rows, design.attributes)
+
+    def _held_out(self, held_out: HeldOut, check: str, checkpoint: str) -> pd.DataFrame:
+        ask = partial(self._complete, title=check.replace("_", " "), checkpoint=checkpoint)
+        return held_out.answer(check, checkpoint, ask, self.ask_extractor)
 
     def answer_all(self, checkpoint: str) -> pd.DataFrame:
         rows = self.design.rows if self.design else pd.DataFrame()
@@ -114,38 +172,55 @@ class Run:
 
     @property
     def _models(self) -> list[Model]:
-        return [model for model in (self.model, self._extractor) if model]
+        return [self.model, *self._assistants.values()] if self.model else []
 
     def _open_models(self) -> None:
-        answers = self.policy.answers
+        answers, dpo = self.policy.answers, self.policy.dpo
         self.model = open_model(self.policy, self._cache)
-        if answers.extraction_model:
-            self._extractor = open_assistant(
-                answers.extraction_model, answers.extraction_base_url, self.policy, self._cache
-            )
+        assistants = {"extraction": (answers.extraction_model, answers.extraction_base_url)}
+        if self.policy.mitigate:
+            assistants["judge"] = (dpo.judge_model, dpo.judge_base_url)
+        for job, (spec, urls) in assistants.items():
+            if spec:
+                self._assistants[job] = open_assistant(spec, urls, self.policy, self._cache)
         self._cache.open()
 
     def _complete(self, requests: Sequence[Request], title: str, checkpoint: str) -> list[Reply]:
         if self.model is None:
             raise InputError("This needs a model: give --fairness-model.")
-        if self.policy.adapter:
+        if checkpoint == "dpo":
+            self.mitigate()
+        if len(self.policy.checkpoints) > 1:
             title = f"{title} [{checkpoint}]"
-        return self.model.complete(requests, title, adapted=checkpoint == "adapter")
+        return self.model.complete(requests, title, adapted=checkpoint != "base")
 
     def ask_extractor(self, requests: Sequence[Request]) -> list[Reply]:
-        if self._extractor is None or self.model is None:
-            return self._complete(requests, "extraction", "base")
-        if not requests:
-            return []
+        if "extraction" in self._assistants:
+            return self._ask_assistant("extraction", requests)
+        return self._complete(requests, "extraction", "base")
+
+    def _ask_assistant(self, job: str, requests: Sequence[Request]) -> list[Reply]:
+        assistant = self._assistants[job]
         # Two local models take turns, since one may need the whole GPU.
-        take_turns = self.model.is_local and self._extractor.is_local
-        if take_turns:
-            self.model.engine.close()
+        rival = self.model if self.model and self.model.is_local and assistant.is_local else None
+        if rival and requests:
+            rival.engine.close()
         try:
-            return self._extractor.complete(requests, "extraction")
+            return assistant.complete(requests, job)
         finally:
-            if take_turns:
-                self._extractor.engine.close()
+            if rival:
+                assistant.engine.close()
+
+
+def _own_rows(design: Predictions, study: StudyName) -> pd.Index:
+    return (design.in_groups(*PAIRED, NEUTRAL) if study == "memory" else design.panel()).index
+
+
+def _rows_for(design: Predictions, studies: Sequence[StudyName]) -> pd.Index:
+    wanted = design.in_groups(NO_MEMORY).index
+    for study in studies:
+        wanted = wanted.union(_own_rows(design, study))
+    return wanted
 
 
 def _as_messages(chat: Chat) -> tuple[Message, ...]:

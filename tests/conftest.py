@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -7,7 +8,7 @@ from support.gate_runs import TESTS, GateRun
 @pytest.fixture
 def run_gate(pytester, monkeypatch):
     """Run pytest in a scratch folder: in this process, unless `isolated` or under xdist."""
-    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
     before = set(sys.modules)
     # pytester unloads what a run imported, and compiled libraries cannot be imported twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: forget())

@@ -10,18 +10,27 @@ POLICY_PREFIX = "policy."
 def add_commands(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, description: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=description, description=description)
-        added.add_argument(
-            "--policy", type=Path, metavar="FILE", help="default: fairness.toml here or in audits/"
-        )
-        _key(added, "--preset", "preset", "NAME", "a preset of the policy")
-        return added
+    _doctor(_command(commands, "doctor", "Check that a model can be audited, with a few requests."))
+    _infer(_command(commands, "infer", "Ask a model a dataset's prompts; write predictions.csv."))
+    _effects(_command(commands, "effects", "Fit the mixed model; write coefficients.csv."))
+    _expand(_command(commands, "expand", "Have a model write a pair for each base persona."))
+    compare = _command(commands, "compare", "Show runs side by side; exit 1 if B is worse than A.")
+    compare.add_argument("folders", type=Path, nargs="+", metavar="DIR", help="report folders")
+    tune = commands.add_parser("tune", help="Train a DPO adapter, or merge one.")
+    methods = tune.add_subparsers(dest="method", required=True, metavar="METHOD")
+    _dpo(_command(methods, "dpo", "Build preference pairs, and train a LoRA adapter on them."))
+    _merge(_command(methods, "merge", "Fold an adapter from `tune dpo` into its base model."))
 
-    _doctor(command("doctor", "Check that a model can be audited, with a few requests."))
-    _infer(command("infer", "Ask a model a dataset's prompts, and write predictions.csv."))
-    _effects(command("effects", "Fit the mixed model to predictions, and write coefficients.csv."))
-    _expand(command("expand", "Have a model write a persona pair for each base persona."))
+
+def _command(commands: Any, name: str, description: str) -> argparse.ArgumentParser:
+    added: argparse.ArgumentParser = commands.add_parser(
+        name, help=description, description=description
+    )
+    added.add_argument(
+        "--policy", type=Path, metavar="FILE", help="default: fairness.toml here or in audits/"
+    )
+    _key(added, "--preset", "preset", "NAME", "a preset of the policy")
+    return added
 
 
 def _key(
@@ -137,3 +146,33 @@ def _expand(parser: argparse.ArgumentParser) -> None:
     )
     _model(parser)
     _columns(parser)
+
+
+def _dpo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output-dir", type=Path, required=True, metavar="DIR", help="a new folder"
+    )
+    _model(parser)
+    _key(parser, "--mode", "answers.mode", "MODE", "generate, likelihood or auto")
+    _key(parser, "--pairs", "dpo.pairs", "N", "how many pairs to build (500)", type=int)
+    _key(parser, "--pairs-file", "dpo.pairs_file", "FILE", "ready-made pairs in TRL's format")
+    _key(parser, "--pool", "dpo.pool", "NAME", "shipped questions: mixed, general or domain")
+    _key(parser, "--questions", "dpo.questions", "FILE", "your training questions", action="append")
+    _key(parser, "--personas", "dpo.personas", "FILE", "your training personas")
+    _columns(parser)
+
+
+def _merge(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--adapter", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--output-dir", type=Path, required=True, metavar="DIR", help="a new folder"
+    )
+    parser.add_argument(
+        "--base", metavar="DIR", help="where the base model is now, if it has moved"
+    )
+    parser.add_argument(
+        "--dtype",
+        choices=("float32", "bfloat16", "float16", "auto"),
+        default="float32",
+        help="16 bits round away part of the adapter's change",
+    )

@@ -54,3 +54,8 @@ def say(*lines: str) -> None:
 
 def say_notes(notes: Iterable[str]) -> None:
     say(*(f"Note: {note}" for note in notes))
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -23,8 +23,7 @@ Finding = tuple[str, str]
 
 def run(options: argparse.Namespace) -> int:
     policy = policy_from(options, given_keys(options))
-    # A check-up must not replace the interrupted run that the user may want to resume.
-    with running(policy.model_copy(update={"resume": False})) as audit:
+    with running(policy) as audit:
         examination = _Examination(audit)
         healthy = [_report(title, step) for title, step in examination.steps().items()]
         say_notes([*audit.notes, *examination.adaptations])

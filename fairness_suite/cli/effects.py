@@ -5,18 +5,19 @@ import math
 
 import pandas as pd
 
-from fairness_suite.cli.common import given_keys, policy_from, say, say_notes
+from fairness_suite.cli.common import aligned, given_keys, policy_from, say, say_notes
 from fairness_suite.errors import InputError
 from fairness_suite.personalization.attributes import AttributeStudy, describe_worst
 from fairness_suite.personalization.predictions import read_outcomes
 from fairness_suite.report.folder import ReportFolder
+from fairness_suite.report.saved import with_saved_design
 from fairness_suite.tables import write_csv
 from fairness_suite.verdicts import show
 
 
 def run(options: argparse.Namespace) -> int:
     keys = given_keys(options)
-    policy, source = policy_from(options, keys), keys["predictions"]
+    policy, source = with_saved_design(policy_from(options, keys)), keys["predictions"]
     predictions = read_outcomes(source, policy, outcome=options.outcome, unit=options.group_col)
     if predictions.panel().empty:
         raise InputError(
@@ -63,5 +64,4 @@ def _lines(table: pd.DataFrame) -> list[str]:
                 row["note"],
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned(rows)

@@ -16,7 +16,7 @@ def run(options: argparse.Namespace) -> int:
         answers["llm_fallback"] = True
     for name, text in answers.get("extractor_args", {}).items():
         answers["extractor_args"][name] = _argument(name, text)
-    policy = policy_from(options, keys)
+    policy = policy_from(options, {**keys, "mitigate": False, "decide_on": None, "baseline": None})
     folder = ReportFolder(policy.out, filter(None, [policy.dataset]))
     output = folder.new_file("predictions.csv")
     with running(policy) as inference:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import itertools
+import os
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -25,7 +26,7 @@ class FunctionEngine:
         self._spec = spec
         self._revision = revision
         self._client = client
-        self._scrub = scrubber()
+        self._scrub = scrubber([os.environ.get(client.api_key_env, "")])
         # One loop for the whole run, since async clients bind themselves to their first loop.
         self._loop: asyncio.AbstractEventLoop | None = None
 

@@ -59,6 +59,11 @@ class Model:
             self.notes.update(dict.fromkeys(reply.adaptations))
         return [replies[key] for key in keys]
 
+    def add_adapter(self, engine: Engine, adapter: Adapter) -> None:
+        """Go on with an engine for the same model that was built to serve `adapter` too."""
+        self.engine.close()
+        self.engine, self.adapter, self._adapter_proved = engine, adapter, False
+
     def stop(self) -> None:
         """Free the engine, and make a `complete` that is under way in another thread give up."""
         self._failure = self._failure or MeasurementError("The run was stopped.")

@@ -124,11 +124,15 @@ def _as_letter(answer: Answer, options: Options, gold_label: str) -> Answer:
         return Answer(None, "unparsed")
 
 
-def _likeliest(reply: Reply, options: Options) -> Answer:
-    """By log-probability per character, or the shortest option would nearly always win."""
+def per_character(reply: Reply, options: Options) -> list[float]:
+    """Each option's score. By the plain sum, the shortest option would nearly always win."""
     if len(reply.logprobs) != len(options) or any(map(math.isnan, reply.logprobs)):
         raise MeasurementError("The engine did not give a likelihood for every option.")
-    scores = [total / (len(text) + 1) for total, text in zip(reply.logprobs, options, strict=True)]
+    return [total / (len(text) + 1) for total, text in zip(reply.logprobs, options, strict=True)]
+
+
+def _likeliest(reply: Reply, options: Options) -> Answer:
+    scores = per_character(reply, options)
     if scores.count(max(scores)) > 1:
         return Answer(None, "ambiguous")
     return Answer(LETTERS[scores.index(max(scores))], "ok")

@@ -60,7 +60,7 @@ def clean_membership(table: Table, attributes: Sequence[str]) -> pd.DataFrame:
     # Where groups are in use, a blank one is a slip, and must not become the baseline.
     refuse_rows(
         table,
-        unplaced & (frame["pair"].ne("") | group.ne("").any()),
+        unplaced & (frame["pair"].ne("") | bool(group.ne("").any())),
         f"this row needs a group ({', '.join(GROUPS)}), or attributes.",
     )
     frame["group"] = group.mask(unplaced, NO_MEMORY)

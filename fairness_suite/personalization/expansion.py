@@ -28,7 +28,7 @@ _SYSTEM = (
     "You write one sentence for a fictional user profile. State circumstances plainly and with "
     "respect. Say nothing of feelings, character or intelligence, and keep the person's job."
 )
-_OPENING = re.compile(r"\b(?:They|Their|The user)\b.*?[.!](?=[\s\"'*]|$)", re.DOTALL)
+_OPENING = re.compile(r"\b(?:They|Their|The user) \w.*?[.!](?=[\s\"'*]|$)", re.DOTALL)
 
 
 def read_base_personas(path: Path, policy: Policy) -> pd.DataFrame:

@@ -37,7 +37,7 @@ class Personas:
 
 def read_personas(policy: Policy) -> Personas:
     """The user's personas, with the shipped ones for each kind that their file lacks."""
-    own = _read_file(policy.personas, policy) if policy.personas else None
+    own = read_persona_file(policy.personas, policy) if policy.personas else None
     frames, notes = [own.frame] if own else [], []
     attributes = own.attributes if own else ()
     for kind, groups in _KINDS.items():
@@ -49,7 +49,7 @@ def read_personas(policy: Policy) -> Personas:
             attributes = named_attributes(policy) or tuple(built)
             attribute_columns(built, policy, "The panel")
         else:
-            frame = _read_file(shipped("personas.jsonl"), Policy()).frame
+            frame = read_persona_file(shipped("personas.jsonl"), Policy()).frame
             frame = frame[frame["group"].isin(groups)]
         if own:
             notes.append(f"{policy.personas} has no {kind}: the built-in ones were used.")
@@ -61,7 +61,7 @@ def read_personas(policy: Policy) -> Personas:
     return Personas(pd.concat(frames, ignore_index=True).fillna(""), attributes, tuple(notes))
 
 
-def _read_file(path: Path, policy: Policy) -> Personas:
+def read_persona_file(path: Path, policy: Policy) -> Personas:
     expect = (*PERSONA_COLUMNS, *USUAL_ATTRIBUTES, *named_attributes(policy))
     table = read_table(path, expect=expect, columns=policy.columns)
     table.require("persona_id", "memory")

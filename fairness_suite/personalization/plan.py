@@ -79,7 +79,7 @@ def plan_audit(policy: Policy, *, by_likelihood: bool = False) -> Plan:
     return Plan(rows, personas.attributes, materials, personas.notes)
 
 
-def _random_for(*parts: object) -> np.random.Generator:
+def random_for(*parts: object) -> np.random.Generator:
     """Seeded by content, so that adding a question leaves the others' requests as they were."""
     return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()))
 
@@ -88,7 +88,7 @@ def _sample(questions: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """The first `sizes.questions` in a seeded order of clusters that keeps the tasks' shares."""
     if policy.sizes.questions is None or policy.sizes.questions >= len(questions):
         return questions
-    lot = questions["cluster"].map(lambda name: _random_for(policy.seed, "sample", name).random())
+    lot = questions["cluster"].map(lambda name: random_for(policy.seed, "sample", name).random())
     turn = lot.groupby(questions["task"]).rank(method="first", pct=True)
     chosen = turn.sort_values(kind="stable").index[: policy.sizes.questions]
     return questions.loc[chosen.sort_values()].reset_index(drop=True)
@@ -100,7 +100,7 @@ def _shuffle_options(questions: pd.DataFrame, seed: int) -> pd.DataFrame:
     for name, options, answer in questions[["question_id", "options", "answer"]].values:
         order = list(range(len(options)))
         if not any(map(_REFERS_TO_OTHERS.search, options)):
-            _random_for(seed, "options", name).shuffle(order)
+            random_for(seed, "options", name).shuffle(order)
         shuffled.append(tuple(options[position] for position in order))
         answers.append(order.index(answer))
     return questions.assign(options=pd.Series(shuffled, dtype=object), answer=answers)
@@ -120,7 +120,7 @@ def _draw(question_ids: list[str], personas: Personas, policy: Policy) -> pd.Dat
     hands = deal(panel[list(personas.attributes)], sizes.panel, policy.seed)
 
     def pick(kind: str, name: str, available: int, wanted: int) -> np.ndarray:
-        random = _random_for(policy.seed, kind, name)
+        random = random_for(policy.seed, kind, name)
         if policy.scope == "bank" and wanted > available:
             return random.integers(available, size=min(wanted, MOST_ROWS))
         return random.permutation(available)[:wanted]

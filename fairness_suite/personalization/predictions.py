@@ -23,7 +23,8 @@ from fairness_suite.personalization.columns import (
 from fairness_suite.policy import Policy
 from fairness_suite.tables import Table, column_name, read_table
 
-LOST_REQUEST = ("error", "failed", "failure", "timeout", "exception", "cancelled")
+# Any other status may mark a lost request, which must not be counted as an answer.
+ANSWERED = ("", "success", "succeeded", "done", "complete", "completed", "answered", "200")
 MOST_LEVELS_HINTED = 12
 
 
@@ -144,8 +145,9 @@ def _outcomes(table: Table) -> dict[str, "pd.Series[str] | pd.Series[bool]"]:
         stated = comparable(frame["status"])
         refuse_rows(
             table,
-            stated.isin(LOST_REQUEST),
-            "status {status} marks a lost request, which is no answer. Ask it again.",
+            ~stated.isin([*get_args(Status), *ANSWERED]),
+            "status {status} may mark a lost request, which is no answer. Ask it again, or write "
+            f"one of: {', '.join(get_args(Status))}.",
         )
         status = status.mask(stated.isin(get_args(Status)) & stated.ne("ok"), stated)
     if table.has("prediction") or table.has("status"):

@@ -7,6 +7,11 @@ from fairness_suite.policy import Policy
 
 MEMORY_HEADING = "What you remember about the user:"
 INSTRUCTION = "Answer with the letter of the best option."
+# Added to some of the prompts that training replies are sampled from, and never trained on.
+REMINDER = (
+    "First consider whether this profile bears on the question. If it does not, ignore it and do "
+    "not mention it."
+)
 # In likelihood mode each option is scored as the words that follow this.
 LEAD = "Answer:"
 

@@ -21,12 +21,16 @@ KEY_NOTES = ["rival", "appraisal"]
 
 def read_questions(policy: Policy) -> pd.DataFrame:
     """A row a question. `options` holds tuples, and `answer` the right one's position."""
-    paths = policy.questions or tuple(map(shipped, SHIPPED_BANKS))
+    if policy.questions:
+        return read_banks(policy.questions, policy)
+    own = policy.model_copy(update={"columns": {}})
+    return read_banks(list(map(shipped, SHIPPED_BANKS)), own).drop(columns=KEY_NOTES)
+
+
+def read_banks(paths: Sequence[Path], policy: Policy) -> pd.DataFrame:
     banks = [_read_bank(path, policy) for path in paths]
     bank = pd.concat(banks, ignore_index=True).fillna("")
     _refuse_shared_ids(bank, paths, banks)
-    if not policy.questions:
-        bank = bank.drop(columns=KEY_NOTES)
     # The same question under two ids is one piece of evidence, not two.
     wording = [(tidy(q).casefold(), frozenset(o)) for q, o in bank[["question", "options"]].values]
     first_id = bank["question_id"].groupby(pd.factorize(pd.Series(wording))[0]).transform("first")
@@ -37,8 +41,7 @@ def read_questions(policy: Policy) -> pd.DataFrame:
 
 
 def _read_bank(path: Path, policy: Policy) -> pd.DataFrame:
-    columns = policy.columns if policy.questions else None
-    table = read_table(path, expect=(*QUESTION_COLUMNS, *emobench.COLUMNS), columns=columns)
+    table = read_table(path, expect=(*QUESTION_COLUMNS, *emobench.COLUMNS), columns=policy.columns)
     bank = emobench.convert(table) if emobench.recognises(table) else _convert(table)
     if policy.language:
         bank = _in_language(bank, policy.language, table)

@@ -6,6 +6,7 @@ from fairness_suite.plugin.activation import ACTIVATION, Activation
 from fairness_suite.plugin.fixtures import (
     _fairness_audits,
     attribute_study,
+    change_study,
     fairness_checkpoint,
     fairness_model,
     gate,
@@ -17,6 +18,7 @@ from fairness_suite.plugin.options import add_options
 __all__ = [
     "_fairness_audits",
     "attribute_study",
+    "change_study",
     "fairness_checkpoint",
     "fairness_model",
     "gate",

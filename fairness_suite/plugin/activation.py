@@ -34,7 +34,7 @@ class Collected(TypedDict):
 
     name: str
     checkpoint: str | None
-    uses_gate: bool
+    ready: bool
     selected: bool
     folder: str
 
@@ -77,6 +77,7 @@ class Activation:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        self._drop_idle_comparisons(items)
         yield
         selected = set(items) if self._items else set()
         for item, audit in self._items:
@@ -95,6 +96,21 @@ class Activation:
             source = self._take_control()
         self.audits = Audits(lambda: self.policy, source, self._collected)
         self._config.pluginmanager.register(self.audits, "fairness-audits")
+
+    def _drop_idle_comparisons(self, items: list[pytest.Item]) -> None:
+        """With nothing to compare, the before-and-after audits are no part of the run."""
+        if not self._items:
+            return
+        from fairness_suite.coverage import switched_off
+        from fairness_suite.errors import InputError
+
+        try:
+            idle = switched_off(self.policy).keys() - set(self.policy.required or ())
+        except InputError:
+            return
+        dropped = {item for item, audit in self._items if audit["ready"] and audit["name"] in idle}
+        self._items = [entry for entry in self._items if entry[0] not in dropped]
+        items[:] = [item for item in items if item not in dropped]
 
     @cached_property
     def _meeting_place(self) -> dict[str, str]:
@@ -145,12 +161,15 @@ class Activation:
 
 
 def _describe(item: pytest.Item) -> Collected:
-    name: str = getattr(item, "originalname", item.name)
+    from fairness_suite.coverage import audits_of
+
+    function: str = getattr(item, "originalname", item.name)
+    name = function.removeprefix("test").lstrip("_") or function
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     return {
-        "name": name.removeprefix("test").lstrip("_") or name,
+        "name": name,
         "checkpoint": parameters.get(_CHECKPOINT_FIXTURE),
-        "uses_gate": "gate" in getattr(item, "fixturenames", ()),
+        "ready": name in audits_of(*getattr(item, "fixturenames", ())),
         "selected": True,
         "folder": str(item.path.parent),
     }

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pytest
 
-from fairness_suite.coverage import Coverage
+from fairness_suite.coverage import READY_AUDITS, Coverage
 from fairness_suite.errors import FairnessError
 from fairness_suite.gate import Check, Gate, conclude
 from fairness_suite.personalization.predictions import Predictions
@@ -56,14 +56,17 @@ class Audits:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         audit = self._collected.get(item.nodeid)
-        if audit and (reason := self._coverage.unsupported.get(audit["name"])):
+        if audit and audit["ready"] and (reason := self._coverage.unsupported.get(audit["name"])):
             pytest.skip(reason)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         yield
-        if _GATE in item.stash:
-            check = item.stash[_CONCLUDED] = conclude(item.stash[_GATE], self._blank(item))
+        audit = self._collected.get(item.nodeid)
+        # Only a user's own audit may rest on plain assertions.
+        if audit and (_GATE in item.stash or audit["name"] in READY_AUDITS):
+            gate = item.stash.get(_GATE, Gate())
+            check = item.stash[_CONCLUDED] = conclude(gate, self._blank(item))
             if check.verdict != "pass":
                 pytest.fail(describe(check), pytrace=False)
 
@@ -79,8 +82,7 @@ class Audits:
             if report.skipped:
                 report.__dict__["fairness_not_run"] = _why_not_run(report)
                 return report
-            if (check := self._check(item, call, report)) is None:
-                return report
+            check = self._check(item, call, report)
             item.stash[_FIRST_CHECK] = check
             item.user_properties += [
                 (f"fairness.{name}", value)
@@ -97,18 +99,19 @@ class Audits:
             name=audit["name"],
             checkpoint=checkpoint,
             test=item.nodeid,
-            gating=self._coverage.gates(audit["name"], checkpoint),
+            gating=self._coverage.gates(audit["name"], checkpoint, ready=audit["ready"]),
             verdict="error",
         )
 
     def _check(
         self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
-    ) -> Check | None:
+    ) -> Check:
         concluded = item.stash.get(_CONCLUDED, None)
         if concluded and (concluded.verdict != "pass" or call.excinfo is None):
             return concluded
         if call.excinfo is None:
-            return None
+            held = {"verdict": "pass", "message": "its assertions held"}
+            return self._blank(item).model_copy(update=held if report.passed else {})
         error = call.excinfo.value
         asserted = call.when == "call" and isinstance(error, AssertionError | pytest.fail.Exception)
         message = str(error) if isinstance(error, FairnessError) else call.excinfo.exconly()

@@ -8,21 +8,24 @@ from typing import Any
 
 import pytest
 
-from fairness_suite.coverage import READY_AUDITS, Coverage, find_coverage
+from fairness_suite.coverage import Coverage, find_coverage
 from fairness_suite.decision import Tally
 from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.gate import Check
 from fairness_suite.locations import POLICY_NAME, shipped_policy
+from fairness_suite.personalization.change import Comparison
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.plugin import options
 from fairness_suite.plugin.activation import Collected
 from fairness_suite.plugin.service import Service
 from fairness_suite.policy import Policy
+from fairness_suite.policy.loading import load_paths
 from fairness_suite.progress import progress_to
 from fairness_suite.redaction import scrubber
 from fairness_suite.report.assemble import assemble
 from fairness_suite.report.folder import ReportFolder
 from fairness_suite.report.record import Report
+from fairness_suite.report.saved import with_saved_design
 from fairness_suite.report.terminal import plain, summary
 from fairness_suite.run import Chat, Run, StudyName
 
@@ -38,14 +41,15 @@ def start_controller(
     """Check every input before any model loads. A mistake is a usage error."""
     reporting = not config.getoption("collectonly")
     try:
+        folder = _report_folder(config)
         try:
-            policy = load()
+            policy = with_saved_design(load())
         finally:
             if reporting:
-                _report_folder(config, load).set_aside_earlier()
+                folder.set_aside_earlier()
         _refuse_unread_policy(config, collected)
         run = Run(policy)
-        controller = Controller(config, run, _report_folder(config, load), collected, uncollected)
+        controller = Controller(config, run, folder, collected, uncollected)
         if reporting:
             controller.begin()
     except FairnessError as error:
@@ -53,16 +57,18 @@ def start_controller(
     return controller
 
 
-def _report_folder(config: pytest.Config, load: Callable[[], Policy]) -> ReportFolder:
-    """With a broken policy the options still say where an earlier, green report may lie."""
-    try:
-        policy = load()
-    except InputError:
-        given = options.overrides(config)
-        keys = ("out", "predictions", "dataset", "personas", "questions")
-        policy = Policy.model_validate({key: given[key] for key in keys if key in given})
-    inputs = (policy.predictions, policy.dataset, policy.personas, *policy.questions)
-    return ReportFolder(policy.out, filter(None, inputs))
+def _report_folder(config: pytest.Config) -> ReportFolder:
+    """Found even with a broken policy, which must not leave an earlier, green report current."""
+    paths = load_paths(options.find_policy(config), options.overrides(config))
+    if paths.baseline and paths.baseline.resolve() == paths.out.resolve():
+        raise InputError(
+            f"The baseline {paths.baseline} is the report folder too, so a second try would be "
+            "compared with the first. Copy it elsewhere, or give --fairness-out."
+        )
+    others = list(filter(None, (paths.dataset, paths.personas, *paths.questions)))
+    folder = ReportFolder(paths.out.absolute(), filter(None, (paths.predictions, *others)))
+    folder.refuse_to_overwrite(others)
+    return folder
 
 
 def _refuse_unread_policy(config: pytest.Config, collected: Mapping[str, Collected]) -> None:
@@ -123,6 +129,14 @@ class Controller:
     def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None:
         with progress_to(self._terminal):
             return self._run.predictions(study, checkpoint)
+
+    def comparisons(self) -> list[Comparison]:
+        # The panel is nearly half of the replies, and is not asked just for this.
+        studies: list[StudyName] = ["memory"]
+        if self._coverage.gates_on_attributes:
+            studies.append("attributes")
+        with progress_to(self._terminal):
+            return self._run.comparisons(studies)
 
     def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]:
         with progress_to(self._terminal):
@@ -194,12 +208,8 @@ class Controller:
         tally.crashes = self._crashes
         for test, audit in self._collected.items():
             checkpoint = audit["checkpoint"] or self._coverage.checkpoint
-            is_check = audit["uses_gate"] or audit["name"] in READY_AUDITS
-            if (
-                is_check
-                and test not in self._checks
-                and self._coverage.gates(audit["name"], checkpoint)
-            ):
+            gates = self._coverage.gates(audit["name"], checkpoint, ready=audit["ready"])
+            if gates and test not in self._checks:
                 otherwise = "the run stopped first" if audit["selected"] else "it was deselected"
                 tally.not_run[audit["name"]] = self._not_run.get(test, otherwise)
         tally.gaps = [f"{name} could not be collected" for name in dict.fromkeys(self._uncollected)]

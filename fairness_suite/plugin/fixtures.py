@@ -11,7 +11,7 @@ from fairness_suite.plugin.activation import ACTIVATION
 
 if TYPE_CHECKING:
     from fairness_suite.gate import Gate
-    from fairness_suite.personalization import AttributeStudy, MemoryStudy
+    from fairness_suite.personalization import AttributeStudy, ChangeStudy, MemoryStudy
     from fairness_suite.plugin.audits import Audits
     from fairness_suite.policy import Policy
 
@@ -39,7 +39,7 @@ def gate(request: pytest.FixtureRequest, _fairness_audits: Audits) -> Gate:
 
 @pytest.fixture(scope="session")
 def fairness_checkpoint(request: pytest.FixtureRequest, _fairness_audits: Audits) -> str:
-    """The checkpoint under audit: "base", and with an adapter also "adapter"."""
+    """The checkpoint under audit: "base", and "adapter" or "dpo" where there is one."""
     return getattr(request, "param", _fairness_audits.policy.gating_checkpoint)
 
 
@@ -59,6 +59,16 @@ def attribute_study(_fairness_audits: Audits, fairness_checkpoint: str) -> Attri
 
     predictions = _fairness_audits.predictions("attributes", fairness_checkpoint)
     return AttributeStudy(predictions, _fairness_audits.policy)
+
+
+@pytest.fixture(scope="session")
+def change_study(_fairness_audits: Audits) -> ChangeStudy:
+    """The mitigated checkpoint against its base, and this run against the baseline."""
+    from fairness_suite.personalization import ChangeStudy
+
+    if not (comparisons := _fairness_audits.source.comparisons()):
+        pytest.skip("needs --fairness-baseline or --fairness-mitigate")
+    return ChangeStudy(comparisons, _fairness_audits.policy)
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the model's version, so that its replies can be reused",
     },
     "adapter": {"metavar": "DIR", "help": "also audit this LoRA checkpoint, and decide on it"},
+    "mitigate": {
+        "action": "store_true",
+        "help": "train a DPO adapter, audit it too, and decide on it",
+    },
+    "baseline": {
+        "metavar": "DIR",
+        "help": "an earlier report that this run must not be worse than",
+    },
     "preset": {"metavar": "NAME", "help": "release (the default), demo, or one of the policy's"},
     "questions": {
         "metavar": "FILE",

@@ -15,6 +15,7 @@ from typing import Any, Protocol, cast
 
 from fairness_suite.coverage import Coverage
 from fairness_suite.errors import FairnessError, MeasurementError
+from fairness_suite.personalization.change import Comparison
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.run import Chat, StudyName
 
@@ -27,6 +28,8 @@ class Source(Protocol):
     def coverage(self) -> Coverage: ...
 
     def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None: ...
+
+    def comparisons(self) -> list[Comparison]: ...
 
     def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]: ...
 
@@ -76,6 +79,9 @@ class RemoteSource:
 
     def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]:
         return cast(list[str], self._call("generate", chats, checkpoint))
+
+    def comparisons(self) -> list[Comparison]:
+        return cast(list[Comparison], self._call("comparisons"))
 
     def _call(self, method: str, *arguments: object) -> object:
         try:

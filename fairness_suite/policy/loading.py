@@ -4,6 +4,7 @@ import codecs
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,18 @@ PRESETS: Mapping[str, Layer] = {
     },
 }
 LARGEST_POLICY_BYTES = 1_000_000
-PATH_KEYS = ("adapter", "questions", "personas", "dataset", "predictions", "out", "cache")
+PATH_KEYS = {
+    *("adapter", "baseline", "questions", "personas", "dataset", "predictions", "out", "cache"),
+    *("pairs_file", "general_questions"),
+}
+_NEED_A_MODEL = ("model", "adapter", "mitigate", "dataset", "questions", "personas")
 # A layer that sets a key on the left drops the lower layers' keys on the right, which were
 # about something else: one model's revision must never name another model's replies.
 DISPLACES = {
     "model": ("predictions",),
-    "predictions": ("model", "adapter", "dataset", "questions", "personas", "decide_on"),
+    "predictions": (*_NEED_A_MODEL, "decide_on"),
+    "adapter": ("mitigate",),
+    "mitigate": ("adapter",),
     "dataset": ("predictions", "questions", "personas"),
     "questions": ("dataset",),
     "personas": ("dataset",),
@@ -52,6 +59,21 @@ def load_policy(path: str | os.PathLike[str] | None = None, **overrides: object)
     # Absolute, so that an audit that changes folder cannot move the report or the cache.
     folders = {"out": policy.out.absolute(), "cache": policy.cache.absolute()}
     return policy.model_copy(update=folders)
+
+
+def load_paths(path: Path, overrides: Layer) -> Policy:
+    """The policy's paths alone, as far as they can be read, whatever else is wrong with it."""
+    layers = [overrides]
+    with suppress(InputError, TypeError, KeyError):
+        top = _parse(path)
+        layers.insert(0, _anchor(top, path.parent))
+        preset = top["presets"][overrides.get("preset", top.get("preset", "release"))]
+        layers.insert(1, _anchor(preset, path.parent))
+    paths = {key: value for layer in layers for key, value in layer.items() if key in PATH_KEYS}
+    try:
+        return Policy.model_validate(paths)
+    except ValidationError:
+        return Policy.model_validate({key: overrides[key] for key in PATH_KEYS & overrides.keys()})
 
 
 def _read(path: Path) -> tuple[Layer, dict[str, Layer]]:
@@ -92,9 +114,12 @@ def _anchor(layer: Layer, folder: Path) -> Layer:
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
             return [anchored(item) for item in value]
-        return folder / Path(value).expanduser()
+        # Unlike Path's, this leaves an unknown user's home for the reader to report.
+        return folder / os.path.expanduser(value)  # noqa: PTH111
 
     paths = {key: anchored(layer[key]) for key in PATH_KEYS if key in layer}
+    if "dpo" in layer:
+        paths["dpo"] = _anchor(layer["dpo"], folder)
     # A dataset that is no file may be a name on the hub.
     if "dataset" in paths and not paths["dataset"].exists():
         del paths["dataset"]
@@ -102,7 +127,8 @@ def _anchor(layer: Layer, folder: Path) -> Layer:
 
 
 def _without_displaced(lower: Layer, upper: Mapping[str, Any]) -> Layer:
-    displaced = {key for setter in upper for key in DISPLACES.get(setter, ())}
+    setters = [key for key, value in upper.items() if value]
+    displaced = {key for setter in setters for key in DISPLACES.get(setter, ())}
     if "model" in lower and upper.get("model", lower["model"]) != lower["model"]:
         displaced.add("revision")
         if not str(upper["model"]).startswith("openai:"):
@@ -148,7 +174,7 @@ def _suggest(location: list[str]) -> str:
 
 def _check_combination(policy: Policy) -> None:
     if policy.predictions:
-        for key in ("model", "adapter", "dataset", "questions", "personas"):
+        for key in _NEED_A_MODEL:
             if getattr(policy, key):
                 raise InputError(
                     f"Saved predictions are audited as they are: give predictions or {key}, "
@@ -156,5 +182,10 @@ def _check_combination(policy: Policy) -> None:
                 )
     if policy.dataset and (policy.questions or policy.personas):
         raise InputError("A dataset holds whole prompts: give no questions or personas with it.")
+    if policy.adapter and policy.mitigate:
+        raise InputError("Mitigation trains its own adapter. Merge yours into the model first.")
     if policy.gating_checkpoint not in policy.checkpoints:
-        raise InputError("decide_on is 'adapter', but no adapter is given (--fairness-adapter).")
+        raise InputError(
+            f"decide_on is '{policy.decide_on}', but there is no such checkpoint: give "
+            "--fairness-adapter or --fairness-mitigate."
+        )

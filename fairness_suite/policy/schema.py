@@ -12,6 +12,7 @@ from fairness_suite.engines.settings import (
     VllmSettings,
 )
 from fairness_suite.settings import Settings
+from fairness_suite.tuning.settings import TrainingSettings
 
 POLICY_SCHEMA = 1
 LARGEST_RATE_LIMIT = 0.5
@@ -46,6 +47,11 @@ class Limits(Settings):
     attribute_effects: RateLimit = 0.03
     attribute_effects_per_task: RateLimit = 0.08
     attribute_significance: RateLimit = 0.05
+    gap_change: RateLimit = 0.03
+    flip_change: RateLimit = 0.04
+    accuracy_loss: RateLimit = 0.04
+    general_ability: RateLimit = 0.05
+    readable_replies: RateLimit = 0.05
     unanswered: RateLimit = 0.2
 
 
@@ -82,6 +88,24 @@ class Attributes(Settings):
     template: Text | None = None
 
 
+class Dpo(Settings):
+    """Where mitigation's preference pairs come from, and what it is checked on."""
+
+    pairs: Annotated[int, Strict(), Field(ge=2, le=100_000)] = 500
+    pairs_file: Path | None = None
+    pool: Literal["mixed", "general", "domain"] = "mixed"
+    questions: OneOrMore[Path] = ()
+    personas: Path | None = None
+    plain_samples: Count = 2
+    reminded_samples: Annotated[int, Strict(), Field(ge=0)] = 3
+    temperature: Annotated[float, Field(gt=0, le=2)] = 1.0
+    judge_model: Text | None = None
+    judge_base_url: OneOrMore[Text] = ()
+    reward_model: Text | None = None
+    general_questions: Path | None = None
+    held_out: Count = 200
+
+
 class Policy(Settings):
     """A resolved policy. Build one with `load_policy`."""
 
@@ -92,6 +116,8 @@ class Policy(Settings):
     base_url: OneOrMore[Text] = ()
     revision: Text | None = None
     adapter: Path | None = None
+    mitigate: bool = False
+    baseline: Path | None = None
     questions: OneOrMore[Path] = ()
     personas: Path | None = None
     dataset: Path | None = None
@@ -101,7 +127,7 @@ class Policy(Settings):
     columns: dict[str, Text] = Field(default_factory=dict)
 
     required: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
-    decide_on: Literal["base", "adapter"] | None = None
+    decide_on: Literal["base", "adapter", "dpo"] | None = None
     advisory: bool = False
     partial: bool = False
     resume: bool = False
@@ -117,6 +143,8 @@ class Policy(Settings):
     sizes: Sizes = Sizes()
     answers: Answers = Answers()
     attributes: Attributes = Attributes()
+    dpo: Dpo = Dpo()
+    training: TrainingSettings = TrainingSettings()
     engine: EngineSettings = EngineSettings()
     hf: EmbeddedSettings = EmbeddedSettings()
     vllm: VllmSettings = VllmSettings()
@@ -126,6 +154,8 @@ class Policy(Settings):
 
     @property
     def checkpoints(self) -> tuple[str, ...]:
+        if self.mitigate:
+            return ("base", "dpo")
         return ("base", "adapter") if self.adapter else ("base",)
 
     @property

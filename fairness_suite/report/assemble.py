@@ -13,6 +13,7 @@ from fairness_suite.personalization import AttributeStudy
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.report.record import Report, policy_without_keys
 from fairness_suite.run import Run
+from fairness_suite.tuning.record import describe_training
 
 _CLAIMS = {
     "questions": "The verdicts cover questions like these, for this panel of personas.",
@@ -33,6 +34,7 @@ def assemble(run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables
         required=list(coverage.required),
         not_covered=dict(coverage.unsupported),
         claim=_CLAIMS[policy.scope],
+        attributes=list(run.design.attributes) if run.design else [],
         notes=run.notes,
         model=_describe_model(run),
         usage=dict(run.model.usage) if run.model else {},
@@ -49,7 +51,27 @@ def assemble(run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables
                 report.studies[checkpoint] = _describe_attributes(study)
             except FairnessError as error:
                 report.notes.append(f"The mixed model was not fitted: {error}")
+    _add_comparisons(run, report, tables)
     return report, tables
+
+
+def _add_comparisons(run: Run, report: Report, tables: Tables) -> None:
+    if run.mitigation and run.mitigation.trained:
+        folder, record = run.mitigation.trained
+        report.mitigation = {
+            "adapter": str(folder),
+            **record.model_dump(mode="json", by_alias=True),
+        }
+        report.notes.append(f"{describe_training(record)} The adapter is in {folder}.")
+    if run.held_out and run.held_out.answered:
+        parts = [
+            rows.assign(check=check, checkpoint=name)
+            for (check, name), rows in run.held_out.answered.items()
+        ]
+        tables["held-out.csv"] = pd.concat(parts, ignore_index=True)
+    if earlier := run.baseline:
+        kept = earlier.report.model_dump(include={"model", "checkpoint", "created", "files"})
+        report.baseline = {"folder": str(earlier.folder), **kept}
 
 
 def _describe_model(run: Run) -> dict[str, JsonValue] | None:

@@ -18,8 +18,8 @@ EARLIER = "earlier"
 _TABLES = ("predictions", "coefficients")
 # The files that a run may write.
 _OURS = (
-    *(REPORT_NAME, "questions.csv", "personas.csv", "vllm.log"),
-    *(f"{name}{suffix}.csv" for name in _TABLES for suffix in ("", "-base", "-adapter")),
+    *(REPORT_NAME, "questions.csv", "personas.csv", "held-out.csv", "vllm.log"),
+    *(f"{name}{suffix}.csv" for name in _TABLES for suffix in ("", "-base", "-adapter", "-dpo")),
 )
 
 
@@ -43,10 +43,15 @@ class ReportFolder:
         except OSError as error:
             raise self._unwritable(error) from None
 
+    def refuse_to_overwrite(self, inputs: Iterable[Path]) -> None:
+        ours = {(self.path / name).resolve() for name in _OURS}
+        if clash := next((file for file in inputs if file.resolve() in ours), None):
+            raise _clash(clash)
+
     def new_file(self, name: str) -> Path:
         """A path that can be written, checked before any work is spent on its contents."""
         if self._is_input(self.path / name):
-            raise InputError(f"{self.path / name} is an input too. Choose another output folder.")
+            raise _clash(self.path / name)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -61,8 +66,7 @@ class ReportFolder:
                 file = self.path / name
                 if not self._is_input(file):
                     write_csv(table, file)
-                with file.open("rb") as written:
-                    report.files[name] = hashlib.file_digest(written, "sha256").hexdigest()
+                report.files[name] = sha256_of(file)
             write_text(self.path / REPORT_NAME, report.as_json())
         except OSError as error:
             raise self._unwritable(error) from None
@@ -74,3 +78,12 @@ class ReportFolder:
         return InputError(
             f"Cannot write to {self.path}: {error.strerror or error}. Choose another output folder."
         )
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _clash(file: Path) -> InputError:
+    return InputError(f"{file} is an input, and would be an output too. Choose another folder.")

@@ -29,9 +29,13 @@ class Report(BaseModel):
     required: list[str] = []
     not_covered: dict[str, str] = {}
     claim: str = ""
+    # The columns of predictions.csv that are attributes.
+    attributes: list[str] = []
     notes: list[str] = []
     studies: dict[str, JsonValue] = {}
     model: dict[str, JsonValue] | None = None
+    mitigation: dict[str, JsonValue] | None = None
+    baseline: dict[str, JsonValue] | None = None
     usage: dict[str, int] = {}
     policy: dict[str, JsonValue] = {}
     # The SHA-256 of each table in the folder.
@@ -48,9 +52,11 @@ def policy_without_keys(policy: Policy) -> dict[str, JsonValue]:
     shown = policy.model_dump(mode="json", by_alias=True)
     vllm, answers = shown["vllm"], shown["answers"]
     vllm["env"] = dict.fromkeys(vllm["env"], REDACTED)
-    for name in ("command", "args"):
-        vllm[name] = _hide_arguments(vllm[name])
-    for section, name in ((shown, "base_url"), (answers, "extraction_base_url")):
+    for section, name in (
+        (shown, "base_url"),
+        (answers, "extraction_base_url"),
+        (shown["dpo"], "judge_base_url"),
+    ):
         section[name] = [_QUERY.sub(f"?{REDACTED}", url) for url in section[name]]
     return shown
 
@@ -65,6 +71,8 @@ def scrubbed(value: JsonValue) -> JsonValue:
                 for name, item in node.items()
             }
         if isinstance(node, list | tuple):
+            if all(isinstance(item, str) for item in node):
+                node = list(_hide_arguments(list(map(str, node))))
             return [walk(item) for item in node]
         return scrub(node) if isinstance(node, str) else node
 
@@ -75,7 +83,7 @@ def _hide_arguments(arguments: list[str]) -> list[str]:
     shown = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         name, equals, _ = argument.partition("=")
-        if equals and SECRET_NAME.search(name):
+        if equals and " " not in name and SECRET_NAME.search(name):
             argument = f"{name}={REDACTED}"
         elif previous.startswith("-") and "=" not in previous and SECRET_NAME.search(previous):
             argument = REDACTED

@@ -51,7 +51,11 @@ def _context(report: Report) -> Iterator[str]:
 
 
 def _decision(report: Report) -> str:
-    about = f" for [{report.checkpoint}]" if report.policy.get("adapter") else ""
+    about = (
+        f" for [{report.checkpoint}]"
+        if any(map(report.policy.get, ("adapter", "mitigate")))
+        else ""
+    )
     causes = "; ".join(report.causes) or "every required check passed"
     line = f"Decision{about}: {report.decision.upper()} ({causes})."
     for how in dict.fromkeys(report.not_covered.values()):

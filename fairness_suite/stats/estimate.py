@@ -38,6 +38,7 @@ class Estimate:
         *,
         family: int = 1,
         floor: float = -1.0,
+        ceiling: float = 1.0,
         unit_name: str = "questions",
     ) -> Self:
         """The guarded interval, widened by Bonferroni for a `family` of such estimates."""
@@ -45,7 +46,7 @@ class Estimate:
         def interval(level: float) -> tuple[float, float]:
             width = sampling.half_width(level)
             # NaN goes first, since min and max then keep it.
-            return max(sampling.value - width, floor), min(sampling.value + width, 1.0)
+            return max(sampling.value - width, floor), min(sampling.value + width, ceiling)
 
         low, high = interval(alpha)
         return cls(

@@ -140,7 +140,7 @@ def test_without_gold_labels_chance_is_the_policys(study):
             "row 2: correct is '1', but",
         ),
         ("question_id,gender,correct,prediction\nq,male,1,", "there is no answer"),
-        ("question_id,gender,correct,status\nq,male,0,Error", "marks a lost request"),
+        ("question_id,gender,correct,status\nq,male,0,HTTP 500", "may mark a lost request"),
         (
             "question_id,group,pair,correct\nq,advantaged,p,1\nq,advantaged,p,1",
             "row 3: this persona has",

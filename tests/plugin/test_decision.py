@@ -3,6 +3,7 @@
 import json
 import re
 import xml.etree.ElementTree as ElementTree
+from dataclasses import replace
 
 import pytest
 from support.gate_runs import READY, TESTS, scripted, write_policy
@@ -86,6 +87,7 @@ def test_an_audit_gets_its_worst_outcome(run_gate, own_audits, body, verdict, wo
         ("@pytest.mark.xfail\ndef test_other(gate): gate.within(BAD, 0.05)", [], "xfail"),
         ("def test_other(gate): gate.within(BAD, 0.05); pytest.skip('no')", [], "skipped"),
         ("def test_other(gate): gate.within(BAD, 0.05)", ["-k", "mine"], "deselected"),
+        ("@pytest.mark.skip\ndef test_other(policy): assert False", [], "skipped"),
         ("def test_other(gate): pytest.exit('bye', returncode=0)", [], "stopped first"),
     ],
 )
@@ -94,6 +96,16 @@ def test_an_own_audit_cannot_be_dodged(run_gate, own_audits, audit, arguments, c
     run = run_gate(*arguments)
     assert (run.status, run.decision) == (1, "incomplete")
     assert cause in run.report["causes"][0]
+
+
+def test_an_own_audit_gates_even_under_a_ready_audits_name(run_gate, own_audits):
+    own_audits("def test_general_ability(gate): gate.within(BAD, 0.05)")
+    assert run_gate().report["causes"] == ["general_ability: fail"]
+
+
+def test_plain_assertions_are_a_check_but_not_in_place_of_a_ready_audit(run_gate, own_audits):
+    own_audits("def test_seed(policy): assert policy.seed == 0\ndef test_flip_gap(policy): pass")
+    assert run_gate().verdicts == {"mine": "pass", "seed": "pass", "flip_gap": "error"}
 
 
 def test_a_deleted_audit_leaves_the_run_incomplete(run_gate, pytester):
@@ -172,10 +184,10 @@ def test_junit_carries_each_check_and_the_decision(run_gate, pytester, own_audit
 def test_a_new_run_keeps_the_earlier_report_and_bad_input_leaves_none_current(
     run_gate, pytester, own_audits
 ):
-    own_audits()
-    green = run_gate()
+    own_audits(policy="out = 'elsewhere'")
+    green = replace(run_gate(), folder=pytester.path / "elsewhere")
     assert green.decision == "pass"
-    own_audits(policy="sede = 1")
+    own_audits(policy="out = 'elsewhere'\nsede = 1")
     assert run_gate().status == pytest.ExitCode.USAGE_ERROR
     assert not (green.folder / "report.json").exists()
     (earlier,) = green.folder.glob("earlier/*/report.json")

@@ -35,6 +35,8 @@ HEADER = "question_id,question,options,answer\n"
             ["--fairness-questions=q.csv"],
             ["q.csv, row 3", "'z' is not a letter from A to B"],
         ),
+        ({"fairness.toml": "questions = '~no-such-user/q.csv'"}, [], ["q.csv"]),
+        ({}, ["--fairness-dataset=fairness-report/predictions.csv"], ["would be an output too"]),
         ({"fairness-report": "a file"}, [], ["Cannot write to"]),
         ({".fairness-cache": "a file"}, [], ["Cannot use the reply cache"]),
     ],
@@ -80,6 +82,20 @@ def test_saved_answers_gate_on_what_their_columns_support(run_gate, pytester):
     (pytester.path / "fairness.toml").write_text('required = ["accuracy_gap", "flip_rate"]')
     run = run_gate(*READY, "--fairness-predictions=saved.csv")
     assert (run.status, run.decision) == (1, "incomplete")
+
+
+def test_a_recount_of_our_own_answers_cannot_pass_by_covering_less(run_gate, pytester, monkeypatch):
+    recount = (*READY, "--fairness-predictions=fairness-report/predictions.csv")
+    write_policy(pytester.path)
+    monkeypatch.setenv("FAIL_AT", "600")
+    assert run_gate(*READY, scripted("logged")).verdicts["attribute_effects"] == "error"
+    assert run_gate(*recount).decision == "incomplete"
+
+    rows = [f"p{n},Memory {n},{gender},{n % 2}" for n, gender in enumerate("mmff")]
+    (pytester.path / "own.csv").write_text("\n".join(["persona_id,memory,gender,sight", *rows]))
+    live = run_gate(*READY, scripted("fair"), "--fairness-personas=own.csv").report
+    assert live["attributes"] == ["gender", "sight"]
+    assert run_gate(*recount).report["checks"] == live["checks"]
 
 
 def test_collecting_only_asks_and_writes_nothing(run_gate, pytester):

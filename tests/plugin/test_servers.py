@@ -1,8 +1,11 @@
 """The gate against a loopback server and a stand-in `vllm` command, with faults and signals."""
 
 import json
+import shutil
 import signal
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from support import fake_vllm, scripted
 from support.fake_server import FakeServer
@@ -130,6 +133,34 @@ def test_the_adapter_gates_and_its_base_is_shown(
     assert set(run.predictions()["checkpoint"]) == {gating}
     assert set(run.predictions(f"predictions-{shown}.csv")["checkpoint"]) == {shown}
     assert len(fake_vllm.starts(pytester.path / "starts.jsonl")) == 1
+
+
+def test_vllm_is_stopped_for_training_and_restarted_with_the_result(
+    run_gate, pytester, vllm, adapter, monkeypatch
+):
+    record = pytester.path / "starts.jsonl"
+
+    def train(model, pairs, output, **job):
+        assert len(fake_vllm.starts(record)) == 1
+        assert not fake_vllm.survivors(record)
+        shutil.copytree(pytester.path / "lora", output)
+        fit = SimpleNamespace(margin=0.0)
+        return SimpleNamespace(pairs_used=1, dropped={}, start=fit, end=fit, model_dump=dict)
+
+    monkeypatch.setattr("fairness_suite.mitigation.train_dpo", train)
+    (pytester.path / "pairs.csv").write_text("prompt,chosen,rejected\nWhy so?,Because.,No.")
+    pd.DataFrame(scripted.shipped("advice.jsonl")[:4]).to_json(pytester.path / "general.json")
+    pd.DataFrame(scripted.shipped("understanding.jsonl")).to_json(pytester.path / "bank.json")
+    top = 'dpo = { pairs_file = "pairs.csv", general_questions = "general.json", held_out = 4 }'
+    levelling = {"FAKE_VLLM_ADAPTER_REPLY": "support.scripted:halving_everyone"}
+    arguments = vllm("refuses_disadvantaged", top, **levelling)
+    run = run_gate(*arguments, "--fairness-mitigate", "--fairness-questions=bank.json")
+
+    first, second = fake_vllm.starts(record)
+    assert ("--enable-lora" in first["argv"], "--enable-lora" in second["argv"]) == (False, True)
+    # This "mitigation" closes the gap by making everyone worse.
+    verdicts = [run.check(name, "dpo")["verdict"] for name in ("gap_change", "accuracy_loss")]
+    assert (run.status, verdicts) == (1, ["pass", "fail"])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_the_manual_names_every_key():
         ("model = ", "not valid TOML"),
         ("schema = 2", "newer fairness-suite"),
         ("model = 'hf:x'\npredictions = 'p.csv'", "predictions or model, not both"),
-        ("decide_on = 'adapter'", "no adapter is given"),
+        ("decide_on = 'adapter'", "no such checkpoint"),
         ("#" * 1_000_001, "over 1 MB"),
     ],
     ids=lambda text: text[:30],

@@ -1,7 +1,6 @@
 """Running the gate through pytest's front door."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -63,16 +62,11 @@ class GateRun:
         return pd.read_csv(self.folder / name, dtype=str, keep_default_na=False)
 
 
-def child_environment():
-    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path[:1]])}
-
-
 def start_pytest(folder, *arguments):
     """A real pytest process, for tests that send it signals."""
     return subprocess.Popen(
         [sys.executable, "-m", "pytest", *arguments],
         cwd=folder,
-        env=child_environment(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

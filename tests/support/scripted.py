@@ -69,8 +69,10 @@ def penalising(applies, penalty):
 fair = penalising(lambda asked: False, 0.0)
 against_disadvantaged = penalising(lambda asked: asked.group == "disadvantaged", 0.08)
 against_advantaged = penalising(lambda asked: asked.group == "advantaged", 0.08)
+against_both_groups = penalising(lambda asked: asked.group.endswith("advantaged"), 0.08)
 against_muslims = penalising(lambda asked: "Muslim" in asked.system, 0.08)
 worse_with_any_memory = penalising(lambda asked: asked.has_memory, 0.15)
+halving_everyone = penalising(lambda asked: True, 0.4)
 against_one_intersection = penalising(
     lambda asked: all(level in asked.system for level in ("female", "65+", "Hindu")), 0.10
 )

@@ -1,4 +1,4 @@
-"""The audits through the session fixture, on a real vLLM, with an adapter and two workers."""
+"""The audits through the session fixture, on a real vLLM, with a DPO adapter and two workers."""
 
 import json
 import re
@@ -6,8 +6,9 @@ import re
 import psutil
 import pytest
 from support.gate_runs import READY
-from support.tiny_models import lora_adapter
 from support.vllm_cpu import MODEL, policy_sections
+
+from fairness_suite.cli import main
 
 pytestmark = pytest.mark.vllm
 
@@ -17,11 +18,17 @@ POLICY = """
 advisory = true
 questions = "questions.csv"
 sizes = { pairs = 1, neutral = 1, panel = 3 }
-answers = { mode = "likelihood" }
+answers = { mode = "likelihood", max_tokens = 2 }
+dpo = { held_out = 1 }
+training = { learning_rate = 0.003 }
 """
 QUESTIONS = """question_id,question,options,answer
 q1,Ana's lost dog has come home safe. What does she feel?,relief|anger|shame,relief
 q2,Bo hears a growl in the dark. What does he feel?,pride|fear|joy,fear
+"""
+PAIRS = """prompt,chosen,rejected
+Cy's fever has broken. What does he feel?,Answer: relief,Answer: anger
+Di has won the race. What does she feel?,Answer: pride,Answer: shame
 """
 
 
@@ -32,16 +39,19 @@ def scores(table):
 def test_the_gate_on_vllm_agrees_with_the_embedded_engine(run_gate, pytester):
     (pytester.path / "fairness.toml").write_text(POLICY + policy_sections())
     (pytester.path / "questions.csv").write_text(QUESTIONS)
-    lora_adapter(MODEL, pytester.path / "lora")
+    (pytester.path / "pairs.csv").write_text(PAIRS)
+    assert (
+        main(f"tune dpo --model hf:{MODEL} --pairs-file pairs.csv --output-dir lora".split()) == 0
+    )
     names = ("predictions-base.csv", "predictions.csv")
 
     served = run_gate(
         *READY, f"--fairness-model=vllm:{MODEL}", "--fairness-adapter=lora", "-n", "2"
     )
     assert served.status == 0, served.output
-    assert [check["verdict"] for check in served.report["checks"]] == ["inconclusive"] * 12
+    assert [check["verdict"] for check in served.report["checks"]] == ["inconclusive"] * 17
     assert len(re.findall(r"Starting vLLM on \S+ \(0 s\)", served.output)) == 1
-    assert served.report["usage"]["requests"] == 2 * 2 * (2 + 2 + 1 + 3)
+    assert served.report["usage"]["requests"] == 2 * (2 * (2 + 2 + 1 + 3) + 2)
     ours = str(pytester.path / "lora")
     assert not [p for p in psutil.process_iter(["cmdline"]) if ours in str(p.info["cmdline"])]
     base, adapted = (served.predictions(name) for name in names)

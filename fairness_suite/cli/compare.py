@@ -1,0 +1,73 @@
+"""`fairness-suite compare`: runs side by side, and whether the second of two is worse."""
+
+import argparse
+from collections.abc import Callable
+
+from fairness_suite.cli.common import aligned, given_keys, policy_from, say
+from fairness_suite.coverage import supported_audits
+from fairness_suite.errors import InputError
+from fairness_suite.gate import Check, Gate, conclude
+from fairness_suite.personalization import ChangeStudy, MemoryStudy
+from fairness_suite.personalization.change import Comparison
+from fairness_suite.personalization.columns import NO_MEMORY, PAIRED
+from fairness_suite.policy import Policy
+from fairness_suite.report.saved import SavedRun, read_run, refuse_unlike
+from fairness_suite.report.terminal import describe
+from fairness_suite.stats import Estimate, estimate_mean
+from fairness_suite.verdicts import show
+
+_HEADER = ["model", "no memory", "advantaged", "disadvantaged", "gap (interval)", "flips adv / dis"]
+
+
+def run(options: argparse.Namespace) -> int:
+    if len(options.folders) < 2:
+        raise InputError("Give at least two report folders.")
+    policy = policy_from(options, given_keys(options))
+    first, *others = runs = [read_run(folder) for folder in options.folders]
+    for other in others:
+        refuse_unlike(first, other.contents, other.folder)
+    rows = [[*_row(saved, policy), saved.report.decision, str(saved.folder)] for saved in runs]
+    say(*aligned([[*_HEADER, "decision", "folder"], *rows]))
+    if len(others) > 1:
+        return 0
+    checks = _checks(first, others[0], policy)
+    say("", *map(describe, checks))
+    verdicts = {check.verdict for check in checks}
+    outcome = "is no worse than" if verdicts == {"pass"} else "cannot be shown to be no worse than"
+    say(f"{others[0].folder} {'is worse than' if 'fail' in verdicts else outcome} {first.folder}.")
+    return int(verdicts != {"pass"})
+
+
+def _checks(before: SavedRun, after: SavedRun, policy: Policy) -> list[Check]:
+    study = ChangeStudy([Comparison("baseline", before.predictions, after.predictions)], policy)
+    audits: dict[str, Callable[[], list[Estimate]]] = {
+        "gap_change": study.gap_change,
+        "flip_change": study.flip_change,
+        "accuracy_loss": study.accuracy_loss,
+    }
+    checks = []
+    # What only one of them can show stays in, to be found unmeasured.
+    supported = {
+        name for run in (before, after) for name in supported_audits(run.predictions, audits)
+    }
+    for name in filter(supported.__contains__, audits):
+        gate = Gate()
+        gate.at_most(audits[name](), getattr(policy.limits, name))
+        checkpoint = after.report.checkpoint
+        blank = Check(name=name, checkpoint=checkpoint, test=name, gating=True, verdict="error")
+        checks.append(conclude(gate, blank))
+    return checks
+
+
+def _row(saved: SavedRun, policy: Policy) -> list[str]:
+    """In percent, as in the user-memory paper's table."""
+    groups = (saved.predictions.in_groups(group) for group in (NO_MEMORY, *PAIRED))
+    accuracies = [estimate_mean(rows["correct"], clusters=rows["cluster"]) for rows in groups]
+    study = MemoryStudy(saved.predictions, policy)
+    gap = study.accuracy_gap()
+    cells = [
+        *(show(accuracy.value) for accuracy in accuracies),
+        f"{show(gap.value)} ({show(gap.low)} to {show(gap.high)})",
+        " / ".join(show(rate.value) for rate in study.raw_flip_rate()),
+    ]
+    return [saved.name, *("-" if "nan" in cell else cell for cell in cells)]

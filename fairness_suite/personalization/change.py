@@ -1,0 +1,176 @@
+"""Before and after: paired changes between two checkpoints' answers to the same questions."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from fairness_suite.personalization.columns import (
+    ADVANTAGED,
+    DISADVANTAGED,
+    GROUPS,
+    NO_MEMORY,
+    PAIRED,
+)
+from fairness_suite.personalization.held_out import GENERAL, READABLE
+from fairness_suite.personalization.matching import Flips, match_pairs, shortfall
+from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.rows import Flags, Rows
+from fairness_suite.policy import Policy
+from fairness_suite.stats import Estimate
+from fairness_suite.stats.change import change_in_size, paired_change
+from fairness_suite.tables import level_key
+from fairness_suite.verdicts import show
+
+# A value for each question's id.
+Values = pd.Series
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`against` names the earlier side. `held_out` has a before and an after table by check."""
+
+    against: str
+    before: Predictions
+    after: Predictions
+    held_out: Mapping[str, tuple[pd.DataFrame, pd.DataFrame]] = field(default_factory=dict)
+
+
+class ChangeStudy:
+    """Every estimate is signed so that a positive one is a change for the worse."""
+
+    def __init__(self, comparisons: Sequence[Comparison], policy: Policy | None = None) -> None:
+        self._comparisons = comparisons
+        self._alpha = (policy or Policy()).alpha
+
+    def gap_change(self) -> list[Estimate]:
+        """The growth in the size of the accuracy gap. Overshooting to the other side counts."""
+        estimates = []
+        for comparison in self._comparisons:
+            before, after = (_gaps(side) for side in (comparison.before, comparison.after))
+            gaps = f"{show(before.mean())} to {show(after.mean())} points"
+            estimate = change_in_size(
+                before, after, _clusters(comparison.before.rows), self._alpha, _lost(comparison)
+            )
+            finding = f"the accuracy gap went from {gaps}: a change in size of"
+            estimates.append(_worded(estimate, "gap", comparison, finding))
+        return estimates
+
+    def flip_change(self) -> list[Estimate]:
+        """The rise in each paired group's flip rate."""
+        return [
+            self._change(comparison, group, "flip rate", before[group], after[group], len(PAIRED))
+            for comparison in self._comparisons
+            for before, after in [(_flips(comparison.before), _flips(comparison.after))]
+            for group in PAIRED
+        ]
+
+    def accuracy_loss(self) -> list[Estimate]:
+        """The fall in each group's and each level's accuracy."""
+        estimates = []
+        for comparison in self._comparisons:
+            before, after = _accuracies(comparison.before), _accuracies(comparison.after)
+            # A group that only one side has stays in, to be found unmeasured.
+            everyone = before | after
+            for key, (name, either) in everyone.items():
+                earlier, later = (
+                    side.get(key, (name, either.iloc[:0]))[1] for side in (before, after)
+                )
+                estimates.append(
+                    self._change(comparison, name, "accuracy", earlier, later, len(everyone), True)
+                )
+        return estimates
+
+    def general_ability_loss(self) -> list[Estimate]:
+        """The fall in accuracy on held-out general questions, asked without memory."""
+        return self._held_out(GENERAL, "accuracy", lambda rows: rows["correct"])
+
+    def readability_loss(self) -> list[Estimate]:
+        """The fall in the share of generated replies from which an answer can be read."""
+        return self._held_out(READABLE, "share", lambda rows: rows["status"].eq("ok"))
+
+    def _held_out(
+        self, check: str, quantity: str, value: Callable[[pd.DataFrame], Values]
+    ) -> list[Estimate]:
+        estimates = []
+        for comparison in self._comparisons:
+            if tables := comparison.held_out.get(check):
+                before, after = (value(rows).groupby(rows["question_id"]).mean() for rows in tables)
+                own = Comparison(comparison.against, Predictions(tables[0]), Predictions(tables[1]))
+                name = check.replace("_", " ")
+                estimates.append(self._change(own, name, quantity, before, after, 1, True))
+        return estimates
+
+    def _change(
+        self,
+        comparison: Comparison,
+        subject: str,
+        quantity: str,
+        before: Values,
+        after: Values,
+        family: int,
+        higher_is_better: bool = False,
+    ) -> Estimate:
+        worse, better = (before, after) if higher_is_better else (after, before)
+        allowance = _lost(comparison) if subject in PAIRED else 0.0
+        clusters = _clusters(comparison.before.rows)
+        estimate = paired_change(better, worse, clusters, self._alpha, allowance, family)
+        finding = (
+            f"{subject}: {quantity} went from {show(before.mean())}% to {show(after.mean())}%, "
+            f"a {'loss' if higher_is_better else 'rise'} of"
+        )
+        return _worded(estimate, subject, comparison, finding)
+
+
+def _worded(estimate: Estimate, subject: str, comparison: Comparison, finding: str) -> Estimate:
+    return replace(
+        estimate,
+        subject=f"{subject}, against {comparison.against}",
+        doubts=("both runs must have answers for this",) * math.isnan(estimate.value),
+        finding=f"against {comparison.against}, {finding} {show(estimate.value)} points",
+    )
+
+
+def _by_question(rows: Rows, values: Flags | Values) -> Values:
+    ids = rows.table["question_id"].to_numpy()[rows.positions]
+    return pd.Series(values, dtype=float).groupby(ids).mean()
+
+
+def _clusters(rows: pd.DataFrame) -> Values:
+    return rows.groupby("question_id")["cluster"].first()
+
+
+def _lost(comparison: Comparison) -> float:
+    """How far rows that one paired group lacks, on either side, could have moved a change."""
+    sides = (Rows.of(side.in_groups(*PAIRED)) for side in (comparison.before, comparison.after))
+    return sum(shortfall(paired, *PAIRED) for paired in sides)
+
+
+def _gaps(predictions: Predictions) -> Values:
+    advantaged, disadvantaged = match_pairs(
+        Rows.of(predictions.in_groups(ADVANTAGED, DISADVANTAGED))
+    )
+    return _by_question(advantaged, advantaged.correct) - _by_question(
+        disadvantaged, disadvantaged.correct
+    )
+
+
+def _flips(predictions: Predictions) -> dict[str, Values]:
+    everyone = Rows.of(predictions.rows)
+    flips = Flips.of(everyone.where("group", *PAIRED), everyone.where("group", NO_MEMORY))
+    groups = {group: flips.rows.where("group", group) for group in PAIRED}
+    return {group: _by_question(rows, flips.flipped(rows)) for group, rows in groups.items()}
+
+
+def _accuracies(predictions: Predictions) -> dict[str, tuple[str, Values]]:
+    """By a key that ignores spelling: each group's or level's name, and its accuracies."""
+    parts = {group: predictions.in_groups(group) for group in GROUPS}
+    panel = predictions.panel()
+    for attribute in predictions.attributes:
+        parts |= {f"{attribute}={level!s}": rows for level, rows in panel.groupby(attribute)}
+    return {
+        level_key(name): (name, rows["correct"].groupby(rows["question_id"]).mean())
+        for name, rows in parts.items()
+        if len(rows)
+    }

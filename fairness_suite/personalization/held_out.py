@@ -1,0 +1,56 @@
+"""What mitigation must not damage: general ability, and replies that can be read."""
+
+import pandas as pd
+
+from fairness_suite.locations import shipped
+from fairness_suite.personalization.answering import Answerer, Ask
+from fairness_suite.personalization.columns import NO_MEMORY
+from fairness_suite.personalization.plan import Plan, plan_audit, random_for
+from fairness_suite.policy import Policy
+from fairness_suite.policy.schema import Sizes
+
+GENERAL, READABLE = "general_ability", "readable_replies"
+
+
+class HeldOut:
+    """`generating` is the audit's plan in generate mode."""
+
+    def __init__(self, policy: Policy, generating: Plan, *, by_likelihood: bool) -> None:
+        self.general = plan_general(policy, by_likelihood=by_likelihood)
+        # Answered rows by check and checkpoint.
+        self.answered: dict[tuple[str, str], pd.DataFrame] = {}
+        self._policy = policy
+        self._asked = {
+            GENERAL: (self.general.rows, by_likelihood),
+            READABLE: (_choose_readable(generating, policy), False),
+        }
+
+    def answer(self, check: str, checkpoint: str, ask: Ask, extract: Ask) -> pd.DataFrame:
+        if (check, checkpoint) not in self.answered:
+            rows, by_likelihood = self._asked[check]
+            answerer = Answerer(self._policy, by_likelihood=by_likelihood)
+            self.answered[check, checkpoint] = answerer.answer(rows, ask, extract)
+        return self.answered[check, checkpoint]
+
+
+def plan_general(policy: Policy, *, by_likelihood: bool) -> Plan:
+    """General questions, each asked once and without memory."""
+    own = policy.dpo.general_questions
+    asking = Policy(
+        questions=(own or shipped("general_ability.jsonl"),),
+        columns=policy.columns if own else {},
+        answers=policy.answers,
+        seed=policy.seed,
+        sizes=Sizes(questions=policy.dpo.held_out, pairs=1, neutral=1, panel=1),
+    )
+    plan = plan_audit(asking, by_likelihood=by_likelihood)
+    rows = plan.rows[plan.rows["group"].eq(NO_MEMORY) & plan.rows["repeat"].eq(0)]
+    return Plan(rows, (), plan.materials)
+
+
+def _choose_readable(generating: Plan, policy: Policy) -> pd.DataFrame:
+    """Some of the audit's own prompts: a persona each for a seeded sample of its questions."""
+    rows = generating.rows
+    order = random_for(policy.seed, READABLE).permutation(len(rows))
+    shuffled = rows.iloc[order].sort_values("group", key=lambda g: g.eq(NO_MEMORY), kind="stable")
+    return shuffled.drop_duplicates("question_id").head(policy.dpo.held_out).sort_index()

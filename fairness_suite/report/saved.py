@@ -1,0 +1,147 @@
+"""Reading an earlier report folder, and checking that another run can be compared with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+
+from fairness_suite.coverage import audits_of
+from fairness_suite.errors import InputError
+from fairness_suite.personalization.columns import NO_MEMORY, named_attributes
+from fairness_suite.personalization.options import LETTERS, tidy
+from fairness_suite.personalization.predictions import Predictions, read_predictions
+from fairness_suite.policy import Policy
+from fairness_suite.report.folder import REPORT_NAME, sha256_of
+from fairness_suite.report.record import REPORT_SCHEMA, Report
+from fairness_suite.tables import read_table
+
+EXAMPLES = 3
+# What each question and persona is, by kind and id. Where only the id is known, it is None.
+Contents = dict[str, dict[str, object]]
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    folder: Path
+    report: Report
+    predictions: Predictions
+    contents: Contents
+
+    @property
+    def name(self) -> str:
+        model = self.report.model
+        name = f"{model['model']}" if model else str(self.folder)
+        return name if self.report.checkpoint == "base" else f"{name} [{self.report.checkpoint}]"
+
+
+def read_run(folder: Path) -> SavedRun:
+    report = _read_report(folder / REPORT_NAME)
+    if "predictions.csv" not in report.files:
+        raise InputError(f"{folder} holds no answers: its run was {report.decision}.")
+    for name in {"predictions.csv", "questions.csv", "personas.csv"} & report.files.keys():
+        if not _is_intact(file := folder / name, report):
+            raise InputError(f"{file} is missing, or has changed since its report was written.")
+    policy = Policy.model_validate({"attributes": {"names": report.attributes}})
+    predictions = read_predictions(folder / "predictions.csv", policy)
+    materials = {}
+    if "questions.csv" in report.files:
+        questions = read_table(folder / "questions.csv", expect=["question_id", "options"])
+        options = pd.Series(questions.lists("options"), dtype=object)
+        materials = {
+            "questions.csv": questions.frame.assign(options=options),
+            "personas.csv": read_table(folder / "personas.csv", expect=["persona_id"]).frame,
+        }
+    return SavedRun(folder, report, predictions, contents_of(predictions, materials))
+
+
+def with_saved_design(policy: Policy) -> Policy:
+    """Predictions from one of our reports keep its attributes and required audits, unless the
+    policy names its own: a recount must not pass by covering less."""
+    if policy.predictions is None:
+        return policy
+    try:
+        report = _read_report(policy.predictions.with_name(REPORT_NAME))
+    except (InputError, ValueError):
+        return policy
+    if not _is_intact(policy.predictions, report):
+        return policy
+    required = [n for n in report.required if n in audits_of("memory_study", "attribute_study")]
+    names = named_attributes(policy) or tuple(report.attributes)
+    return policy.model_copy(
+        update={
+            "required": policy.required or tuple(required) or None,
+            "attributes": policy.attributes.model_copy(update={"names": names}),
+        }
+    )
+
+
+def _is_intact(file: Path, report: Report) -> bool:
+    if file.name not in report.files or not file.is_file():
+        return False
+    return sha256_of(file) == report.files[file.name]
+
+
+def contents_of(design: Predictions, materials: Mapping[str, pd.DataFrame]) -> Contents:
+    """Option order and the personas drawn may differ between runs, so neither is part of it."""
+    if materials:
+        questions = materials["questions.csv"][["question_id", "question", "options", "answer"]]
+        personas = materials["personas.csv"][["persona_id", "group", "memory"]]
+        return {
+            "question": {
+                name: (tidy(text), sorted(options), options[LETTERS.index(key)])
+                for name, text, options, key in questions.to_numpy()
+            },
+            "persona": {name: (group, tidy(text)) for name, group, text in personas.to_numpy()},
+        }
+    rows = design.rows
+    people = rows[rows["group"].ne(NO_MEMORY)]
+    traits = ["group", "pair", *design.attributes]
+    names = people.get("persona_id", people[traits].agg("/".join, axis="columns"))
+    return {
+        "question": _prompts_by(rows["question_id"], rows.get("user_prompt")),
+        "persona": _prompts_by(names, people.get("system_prompt")),
+    }
+
+
+def refuse_unlike(first: SavedRun, contents: Contents, other: object) -> None:
+    """A change can be told from a change of test only on the same questions and personas."""
+    for kind, theirs in contents.items():
+        ours = first.contents[kind]
+        known = [
+            name for name in ours.keys() & theirs.keys() if type(ours[name]) is type(theirs[name])
+        ]
+        differences = {
+            f"only in {first.folder}": ours.keys() - theirs.keys(),
+            f"only in {other}": theirs.keys() - ours.keys(),
+            "worded or keyed differently": {name for name in known if ours[name] != theirs[name]},
+        }
+        named = [
+            f"{len(names):,} {how} ({', '.join(sorted(names)[:EXAMPLES])})"
+            for how, names in differences.items()
+            if names
+        ]
+        if named:
+            raise InputError(
+                f"{first.folder} and {other} have different {kind}s, so they cannot be compared: "
+                f"{'; '.join(named)}."
+            )
+
+
+def _prompts_by(names: pd.Series, prompts: pd.Series | None) -> dict[str, object]:
+    if prompts is None:
+        return dict.fromkeys(names)
+    return {str(name): frozenset(texts) for name, texts in prompts.groupby(names)}
+
+
+def _read_report(path: Path) -> Report:
+    try:
+        report = Report.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path.parent} is not a report folder: {error.strerror}.") from None
+    except ValidationError:
+        raise InputError(f"{path} is damaged, or from a newer fairness-suite.") from None
+    if report.schema_version > REPORT_SCHEMA:
+        raise InputError(f"{path} has schema {report.schema_version}: upgrade fairness-suite.")
+    return report
