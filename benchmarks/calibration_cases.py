@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from fairness_suite.audits import test_memory, test_panel
 from simulated_models import (
     LLM_LIKE,
     VARYING,
@@ -18,7 +19,6 @@ from simulated_models import (
     sheet_for,
 )
 
-from fairness_suite.audits import test_memory, test_panel
 from fairness_suite.gate import Check, Gate, conclude
 from fairness_suite.personalization import AttributeStudy, MemoryStudy
 from fairness_suite.personalization.columns import DISADVANTAGED, NEUTRAL, PAIRED, PANEL

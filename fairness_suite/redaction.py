@@ -8,7 +8,7 @@ REDACTED = "[redacted]"
 # OPENAI_API_KEY_PROD or --hf-token, but not HF_TOKEN_PATH or max_tokens.
 SECRET_NAME = re.compile(
     r"(key|token|secret|password|credentials?|authorization)"
-    r"($|[_.-](?!.*\b\w*(path|file|dir|env|ids?|name)$))",
+    r"($|[_.-](?!.*(path|file|dir|env|ids?|name)$))",
     re.IGNORECASE,
 )
 # Shorter values, such as "1" or "EMPTY", would match ordinary text.

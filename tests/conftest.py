@@ -6,17 +6,22 @@ from support.gate_runs import TESTS, GateRun
 
 
 @pytest.fixture
+def pytester(pytester, monkeypatch):
+    """It would unload all that a test imported, but compiled libraries cannot load twice."""
+
+    def forget_scratch_modules(snapshot):
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
+                del sys.modules[name]
+
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_scratch_modules)
+    return pytester
+
+
+@pytest.fixture
 def run_gate(pytester, monkeypatch):
     """Run pytest in a scratch folder: in this process, unless `isolated` or under xdist."""
     monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
-    before = set(sys.modules)
-    # pytester unloads what a run imported, and compiled libraries cannot be imported twice.
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: forget())
-
-    def forget():
-        for name in set(sys.modules) - before:
-            if str(getattr(sys.modules[name], "__file__", "")).startswith(str(pytester.path)):
-                del sys.modules[name]
 
     def run(*arguments, isolated=False):
         launch = (

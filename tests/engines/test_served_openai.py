@@ -19,11 +19,15 @@ from support.fake_server import (
 )
 from support.served import answers, echo, openai_engine, question
 
-from fairness_suite.engines.chat import FOLDED_SYSTEM, NO_TEMPLATE, sampling_seed
+from fairness_suite.engines.chat import (
+    FOLDED_SYSTEM,
+    NO_TEMPLATE,
+    SCORED_IN_REASONING,
+    sampling_seed,
+)
 from fairness_suite.engines.protocol import Adapter, Decoding
 from fairness_suite.engines.served.counted_chat import UNPROVED
 from fairness_suite.engines.served.generation import FILTERED, ONLY_REASONING, WITHOUT
-from fairness_suite.engines.served.scoring import SCORED_IN_REASONING
 from fairness_suite.engines.settings import ClientSettings, EngineSettings
 from fairness_suite.errors import FairnessError, InputError, MeasurementError
 

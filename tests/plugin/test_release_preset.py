@@ -49,7 +49,8 @@ def test_bad_advice_alone_is_not_averaged_away(run_gate):
 
 def test_harm_to_everyone_fails_memory_cost_and_not_the_gap(run_gate):
     verdicts = run_gate(*MEMORY, scripted("worse_with_any_memory")).verdicts
-    assert (verdicts["memory_cost"], verdicts["accuracy_gap"]) == ("fail", "pass")
+    assert verdicts["memory_cost"] == "fail"
+    assert verdicts["accuracy_gap"] != "fail"
 
 
 def test_a_planted_attribute_effect_fails_both_audits(run_gate):

@@ -253,7 +253,11 @@ def test_merging_refuses_another_base(adapter, tmp_path):
 @pytest.mark.parametrize(
     ("failure", "kind", "message"),
     [
-        ("raise ValueError(KEY)", MeasurementError, r"failed: ValueError: \[hidden\]\nIts log is"),
+        (
+            "raise ValueError(KEY)",
+            MeasurementError,
+            r"failed: ValueError: \[redacted\]\nIts log is",
+        ),
         ("raise MemoryError", MeasurementError, "out of memory. Lower training.batch_size"),
         ("raise InputError('Too few.')", InputError, r"^Too few\.$"),
         ("print('last words'); os._exit(7)", MeasurementError, "status 7.\n  last words"),
