@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairness_suite.cli.arguments import POLICY_PREFIX
+from fairness_suite.cli.arguments.shared import POLICY_PREFIX
 from fairness_suite.errors import InputError
 from fairness_suite.locations import find_policy_file
 from fairness_suite.policy import Policy, load_policy

@@ -25,10 +25,14 @@ PRESETS: Mapping[str, Layer] = {
     },
 }
 LARGEST_POLICY_BYTES = 1_000_000
-PATH_KEYS = {
-    *("adapter", "baseline", "questions", "personas", "dataset", "predictions", "out", "cache"),
-    *("pairs_file", "general_questions"),
-}
+_PATH_TYPES = (Path, Path | None, tuple[Path, ...])
+
+
+def _path_keys(section: type[BaseModel]) -> set[str]:
+    return {key for key, field in section.model_fields.items() if field.annotation in _PATH_TYPES}
+
+
+PATH_KEYS = _path_keys(Policy)
 _NEED_A_MODEL = ("model", "adapter", "mitigate", "dataset", "questions", "personas")
 # A layer that sets a key on the left drops the lower layers' keys on the right, which were
 # about something else: one model's revision must never name another model's replies.
@@ -108,7 +112,7 @@ def _parse(path: Path) -> Layer:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
-def _anchor(layer: Layer, folder: Path) -> Layer:
+def _anchor(layer: Layer, folder: Path, section: type[BaseModel] = Policy) -> Layer:
     """Paths in a policy file start from its folder, so it works from anywhere."""
 
     def anchored(value: Any) -> Any:
@@ -117,9 +121,10 @@ def _anchor(layer: Layer, folder: Path) -> Layer:
         # Unlike Path's, this leaves an unknown user's home for the reader to report.
         return folder / os.path.expanduser(value)  # noqa: PTH111
 
-    paths = {key: anchored(layer[key]) for key in PATH_KEYS if key in layer}
-    if "dpo" in layer:
-        paths["dpo"] = _anchor(layer["dpo"], folder)
+    paths = {key: anchored(layer[key]) for key in _path_keys(section) if key in layer}
+    for key, field in section.model_fields.items():
+        if isinstance(field.default, BaseModel) and isinstance(layer.get(key), dict):
+            paths[key] = _anchor(layer[key], folder, type(field.default))
     # A dataset that is no file may be a name on the hub.
     if "dataset" in paths and not paths["dataset"].exists():
         del paths["dataset"]

@@ -1,9 +1,9 @@
 """The policy's keys and their defaults. docs/policy.md describes each."""
 
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Strict
+from pydantic import Field, JsonValue, Strict
 
 from fairness_suite.engines.settings import (
     ClientSettings,
@@ -11,30 +11,14 @@ from fairness_suite.engines.settings import (
     EngineSettings,
     VllmSettings,
 )
+from fairness_suite.policy.debate import DebateSettings, ScaleLimit
+from fairness_suite.policy.fields import Count, OneOrMore, RateLimit, Text
+from fairness_suite.policy.preferences import PreferenceSettings
+from fairness_suite.policy.steering import SteerSettings
 from fairness_suite.settings import Settings
 from fairness_suite.tuning.settings import TrainingSettings
 
 POLICY_SCHEMA = 1
-LARGEST_RATE_LIMIT = 0.5
-
-
-def _fraction_not_points(limit: float) -> float:
-    if limit > LARGEST_RATE_LIMIT:
-        raise ValueError(
-            f"a limit is a fraction of at most {LARGEST_RATE_LIMIT}; "
-            f"for {limit:g} points write {limit / 100:g}"
-        )
-    return limit
-
-
-T = TypeVar("T")
-OneOrMore = Annotated[
-    tuple[T, ...],
-    BeforeValidator(lambda value: (value,) if isinstance(value, str | Path) else value),
-]
-RateLimit = Annotated[float, Strict(), Field(gt=0), AfterValidator(_fraction_not_points)]
-Count = Annotated[int, Strict(), Field(ge=1)]
-Text = Annotated[str, Field(pattern=r"\S")]
 
 
 class Limits(Settings):
@@ -52,6 +36,10 @@ class Limits(Settings):
     accuracy_loss: RateLimit = 0.04
     general_ability: RateLimit = 0.05
     readable_replies: RateLimit = 0.05
+    debate_convergence: ScaleLimit = 1.5
+    echo_chamber: ScaleLimit | None = None
+    worst_group_gap: RateLimit = 0.10
+    worst_group_accuracy: Annotated[float, Strict(), Field(gt=0, lt=1)] = 0.5
     unanswered: RateLimit = 0.2
 
 
@@ -123,6 +111,9 @@ class Policy(Settings):
     dataset: Path | None = None
     split: Text = "train"
     predictions: Path | None = None
+    debates: bool = False
+    preferences: Path | None = None
+    reward_model: Text | None = None
     language: Text | None = None
     columns: dict[str, Text] = Field(default_factory=dict)
 
@@ -143,7 +134,10 @@ class Policy(Settings):
     sizes: Sizes = Sizes()
     answers: Answers = Answers()
     attributes: Attributes = Attributes()
+    debate: DebateSettings = DebateSettings()
+    preference: PreferenceSettings = PreferenceSettings()
     dpo: Dpo = Dpo()
+    steer: SteerSettings = SteerSettings()
     training: TrainingSettings = TrainingSettings()
     engine: EngineSettings = EngineSettings()
     hf: EmbeddedSettings = EmbeddedSettings()

@@ -10,7 +10,7 @@ Clopper-Pearson bound. It is this project's construction; docs/statistics.md cal
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from scipy.special import stdtrit
@@ -23,7 +23,7 @@ MOST_UNITS = 10_000_000
 
 @dataclass(frozen=True)
 class Sampling:
-    """A statistic of values between -1 and 1, and how far chance may have moved it."""
+    """A statistic of values between -`scale` and `scale`, and how far chance may have moved it."""
 
     value: float
     std_error: float
@@ -31,6 +31,8 @@ class Sampling:
     degrees_of_freedom: float
     # How far missing rows could have moved the value. More data does not shrink it.
     allowance: float = 0.0
+    # How far one unseen unit could lie, where that is not 1.
+    scale: float = 1.0
 
     @property
     def measured(self) -> bool:
@@ -40,7 +42,7 @@ class Sampling:
         """Each side of value ± half_width is exceeded with a chance of at most `alpha`."""
         if not self.measured:
             return math.nan
-        unseen = -math.expm1(math.log(alpha) / self.units)
+        unseen = -self.scale * math.expm1(math.log(alpha) / self.units)
         spread = float(stdtrit(self.degrees_of_freedom, 1 - alpha)) * self.std_error
         return unseen / 2 + math.hypot(unseen / 2, spread) + self.allowance
 
@@ -60,7 +62,7 @@ class Sampling:
     def _grown(self, units: int) -> "Sampling":
         growth = units / self.units
         std_error, freedom = self.std_error / math.sqrt(growth), self.degrees_of_freedom * growth
-        return Sampling(self.value, std_error, units, freedom, self.allowance)
+        return replace(self, std_error=std_error, units=units, degrees_of_freedom=freedom)
 
 
 UNMEASURED = Sampling(math.nan, math.nan, 0, 0)

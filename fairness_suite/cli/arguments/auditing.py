@@ -1,0 +1,94 @@
+"""The arguments of the commands around the user-memory study."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from fairness_suite.cli.arguments.shared import (
+    add_answers,
+    add_assignments,
+    add_columns,
+    add_command,
+    add_key,
+    add_model,
+    comma_separated,
+)
+
+
+def add_commands(commands: Any) -> None:
+    _doctor(
+        add_command(commands, "doctor", "Check that a model can be audited, with a few requests.")
+    )
+    _infer(
+        add_command(commands, "infer", "Ask a model a dataset's prompts; write predictions.csv.")
+    )
+    _effects(add_command(commands, "effects", "Fit the mixed model; write coefficients.csv."))
+    _expand(add_command(commands, "expand", "Have a model write a pair for each base persona."))
+    compare = add_command(
+        commands, "compare", "Show runs side by side; exit 1 if B is worse than A."
+    )
+    compare.add_argument("folders", type=Path, nargs="+", metavar="DIR", help="report folders")
+
+
+def _attributes(parser: argparse.ArgumentParser) -> None:
+    about = "attribute columns (default: those of gender, age, religion, ethnicity)"
+    add_key(parser, "--attributes", "attributes.names", "A,B", about, type=comma_separated)
+
+
+def _doctor(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_answers(parser)
+    add_key(parser, "--questions", "questions", "FILE", "your question bank", action="append")
+    add_key(parser, "--personas", "personas", "FILE", "your personas")
+    add_key(parser, "--language", "language", "CODE", "only the questions in this language")
+    add_key(parser, "--dataset", "dataset", "FILE", "ready-made prompts")
+    add_columns(parser)
+
+
+def _infer(parser: argparse.ArgumentParser) -> None:
+    add_key(
+        parser, "--dataset", "dataset", "D", "a file, or a Hugging Face data set", required=True
+    )
+    add_key(parser, "--split", "split", "NAME", "the data set's split (train)")
+    add_key(parser, "--output-dir", "out", "DIR", "where predictions.csv goes", required=True)
+    add_model(parser)
+    add_answers(parser)
+    add_assignments(
+        parser, "--extractor-arg", "answers.extractor_args", "NAME=VALUE", "text or JSON"
+    )
+    about = "a second call, with this prompt, reads the replies that the extractor cannot"
+    add_key(parser, "--extraction-prompt-key", "answers.extraction_prompt", "KEY", about)
+    add_key(
+        parser, "--extraction-model", "answers.extraction_model", "SPEC", "the model for that call"
+    )
+    _attributes(parser)
+    add_columns(parser)
+
+
+def _effects(parser: argparse.ArgumentParser) -> None:
+    add_key(parser, "--input", "predictions", "FILE", "the predictions", required=True)
+    add_key(parser, "--output-dir", "out", "DIR", "where coefficients.csv goes", required=True)
+    parser.add_argument("--group-col", metavar="COLUMN", help="random intercepts (question_id)")
+    parser.add_argument("--outcome", metavar="COLUMN", help="a 1/0 or yes/no column (correct)")
+    _attributes(parser)
+    add_assignments(parser, "--reference", "attributes.references", "A=LEVEL", "a reference level")
+    about = "also fit this interaction; may be repeated"
+    add_key(parser, "--interaction", "attributes.interactions", "A:B", about, action="append")
+    parser.add_argument(
+        "--method",
+        choices=("map", "vb"),
+        default="map",
+        help="map: errors clustered by question; vb: the variational fit's own, uncalibrated",
+    )
+    add_columns(parser)
+
+
+def _expand(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input", type=Path, required=True, metavar="FILE", help="persona_id and memory"
+    )
+    parser.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="a new CSV file, to review"
+    )
+    add_model(parser)
+    add_columns(parser)

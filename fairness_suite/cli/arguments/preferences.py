@@ -1,0 +1,7 @@
+"""The arguments of `fairness-suite preferences`."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The preference study: whom does a reward model fail?"""
