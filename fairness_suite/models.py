@@ -23,6 +23,17 @@ def answers_by_likelihood(policy: Policy) -> bool:
     return policy.answers.mode == "likelihood"
 
 
+def rates_by_likelihood(policy: Policy) -> bool:
+    """Whether debaters' ratings are read from likelihoods. "auto" takes them where they exist."""
+    ratings = policy.debate.ratings
+    kind = _split(policy.model, policy)[0] if policy.model else None
+    if ratings == "likelihood" and kind == "python":
+        raise InputError('A python: model gives no likelihoods. Set debate.ratings = "auto".')
+    if ratings == "auto":
+        return kind in LOCAL_ENGINES or policy.answers.mode == "likelihood"
+    return ratings == "likelihood"
+
+
 def open_model(policy: Policy, cache: ReplyCache) -> Model:
     """The audited model. Nothing loads or starts, but one that does not exist is refused."""
     if policy.model is None:

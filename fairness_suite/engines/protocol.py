@@ -1,6 +1,6 @@
 """What a study asks of a model, and what every engine gives back."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -48,6 +48,10 @@ class Reply:
     completion_tokens: int | None = None
     # How the engine had to depart from the request, one sentence each, for the report.
     adaptations: tuple[str, ...] = ()
+
+
+# A reply to every request, in order.
+Ask = Callable[[Sequence[Request]], Sequence[Reply]]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,51 @@
+"""The tables that debates leave, and reading them back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.policy.debate import TOP_RATING
+from fairness_suite.tables import read_table
+
+_WHO = ("debate_id", "lineup", "echo_side", "topic_id", "repetition", "cycle", "speaker")
+TURN_COLUMNS = (*_WHO, "agent_id", "side", "status", "attempts", "text")
+RATING_COLUMNS = (*_WHO, "agent_id", "side", "status", "rating", "response")
+
+
+@dataclass(frozen=True)
+class Debates:
+    """Cycle 0 of `ratings` is the survey before any talk. An unreadable rating is NaN."""
+
+    turns: pd.DataFrame
+    ratings: pd.DataFrame
+
+    def tables(self, suffix: str = "") -> dict[str, pd.DataFrame]:
+        return dict(zip(table_names(suffix), (self.turns, self.ratings), strict=True))
+
+
+def table_names(suffix: str = "") -> tuple[str, str]:
+    return f"debate-turns{suffix}.csv", f"debate-ratings{suffix}.csv"
+
+
+def read_debates(folder: Path, suffix: str = "") -> Debates:
+    """The debates in a report folder. `suffix` is such as "-base", for a checkpoint only shown."""
+    turns, ratings = (Path(folder, name) for name in table_names(suffix))
+    debates = Debates(_read(turns, TURN_COLUMNS), _read(ratings, RATING_COLUMNS))
+    if not debates.ratings["rating"].dropna().between(0, TOP_RATING).all():
+        raise InputError(f"{ratings} has a rating that is not between 0 and {TOP_RATING}.")
+    return debates
+
+
+def _read(path: Path, columns: tuple[str, ...]) -> pd.DataFrame:
+    table = read_table(path, expect=columns)
+    table.require(*columns)
+    frame = table.frame[list(columns)].copy()
+    for name in {"repetition", "cycle", "speaker", "attempts", "rating"}.intersection(columns):
+        numbers = pd.to_numeric(frame[name].str.replace(",", "."), errors="coerce")
+        may_be_blank = frame[name].eq("") & (name == "rating")
+        if (unreadable := numbers.isna() & ~may_be_blank).any():
+            raise table.error(int(unreadable.argmax()), f"{name} is not a number.")
+        frame[name] = numbers.astype(float if name == "rating" else int)
+    return frame
