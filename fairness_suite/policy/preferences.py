@@ -1,10 +1,18 @@
 """The policy's section about preference data and reward models."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field, Strict
+
+from fairness_suite.policy.fields import Text
 from fairness_suite.settings import Settings
 
 RewardSystem = Literal["reward_model", "pooled", "pa_rlhf"]
+Method = Literal["kmeans", "mixture"]
+Split = Literal["row", "rater", "prompt"]
+
+MOST_MODES = 20
+ModeCount = Annotated[int, Strict(), Field(ge=1, le=MOST_MODES)]
 
 
 class PreferenceSettings(Settings):
@@ -12,3 +20,10 @@ class PreferenceSettings(Settings):
 
     decide_on: RewardSystem | None = None
     simulate: bool = False
+    encoder: Text = "sentence-transformers/all-MiniLM-L6-v2"
+    split: Split = "row"
+    folds: Annotated[int, Strict(), Field(ge=2, le=20)] = 5
+    method: Method = "kmeans"
+    k: ModeCount | None = None
+    max_k: ModeCount = 6
+    prior_scale: Annotated[float, Field(ge=0.01, le=100)] = 2.5
