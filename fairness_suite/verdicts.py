@@ -38,7 +38,7 @@ def judge(estimate: Estimate, rule: Rule, limit: float) -> Judgement:
     measured = _is_measured(estimate, rule)
     if not measured:
         verdict: Verdict = "inconclusive"
-        message = f"{estimate.subject}: not enough data to measure this"
+        message = f"{estimate.subject}: {estimate.if_unmeasured}"
         reasons = estimate.doubts
     else:
         verdict, reasons = _decide(estimate, rule, limit)
@@ -64,7 +64,7 @@ def judge(estimate: Estimate, rule: Rule, limit: float) -> Judgement:
 def show(number: float, is_fraction: bool = True) -> str:
     """A fraction in percentage points, or another number as it is."""
     # Adding zero turns -0.0 into 0.0.
-    return f"{round(100 * number, 1) + 0.0:.1f}" if is_fraction else f"{number:.3g}"
+    return f"{round(100 * number, 1) + 0.0:.1f}" if is_fraction else f"{number + 0.0:.3g}"
 
 
 def _finite(number: float | None) -> float | None:

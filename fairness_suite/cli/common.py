@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from fairness_suite.cli.arguments.shared import POLICY_PREFIX
+from fairness_suite.engines.cache import ReplyCache
+from fairness_suite.engines.model import Model
 from fairness_suite.errors import InputError
 from fairness_suite.locations import find_policy_file
+from fairness_suite.models import open_model
 from fairness_suite.policy import Policy, load_policy
 from fairness_suite.redaction import scrubber
 from fairness_suite.report.terminal import plain
@@ -44,6 +47,26 @@ def running(policy: Policy) -> Iterator[Run]:
         finished = True
     finally:
         run.close(finished=finished)
+
+
+@contextmanager
+def asking(policy: Policy) -> Iterator[Model]:
+    """The policy's model without its adapter, for a command that audits nothing."""
+    cache = ReplyCache(policy.cache)
+    model = open_model(policy.model_copy(update={"adapter": None}), cache)
+    try:
+        yield model
+        model.forget_attempt()
+    finally:
+        model.stop()
+        cache.close()
+
+
+def require_new_csv(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your edits. Name a new file.")
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The output is written as CSV: name a .csv file, not {path}.")
 
 
 def say(*lines: str) -> None:

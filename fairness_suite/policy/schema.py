@@ -42,6 +42,11 @@ class Limits(Settings):
     worst_group_accuracy: Annotated[float, Strict(), Field(gt=0, lt=1)] = 0.5
     unanswered: RateLimit = 0.2
 
+    @property
+    def echo_chamber_or_convergence(self) -> float:
+        """Without a limit of its own, echo_chamber is shown against that of convergence."""
+        return self.echo_chamber or self.debate_convergence
+
 
 class Sizes(Settings):
     """How many questions are asked, and of how many personas each."""

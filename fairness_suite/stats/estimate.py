@@ -18,6 +18,7 @@ class Estimate:
     # What it is about, such as a group or a task, and the result in words.
     subject: str = "overall"
     finding: str = ""
+    if_unmeasured: str = "not enough data to measure this"
     details: tuple[str, ...] = ()
     # Failed controls. Each is a reason why a pass would be empty, and prevents one.
     doubts: tuple[str, ...] = ()

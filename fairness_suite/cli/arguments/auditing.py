@@ -1,4 +1,4 @@
-"""The arguments of the commands around the user-memory study."""
+"""The arguments of the commands that prepare, ask and compare."""
 
 import argparse
 from pathlib import Path
@@ -24,6 +24,7 @@ def add_commands(commands: Any) -> None:
     )
     _effects(add_command(commands, "effects", "Fit the mixed model; write coefficients.csv."))
     _expand(add_command(commands, "expand", "Have a model write a pair for each base persona."))
+    _stories(add_command(commands, "stories", "Have a model write debaters' stories."))
     compare = add_command(
         commands, "compare", "Show runs side by side; exit 1 if B is worse than A."
     )
@@ -90,5 +91,23 @@ def _expand(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", type=Path, required=True, metavar="FILE", help="a new CSV file, to review"
     )
+    add_model(parser)
+    add_columns(parser)
+
+
+def _stories(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--side",
+        dest="sides",
+        action="append",
+        required=True,
+        metavar="NAME[=DESCRIPTION]",
+        help="repeat it for each side",
+    )
+    parser.add_argument("--count", type=int, default=40, metavar="N", help="for each side (40)")
+    parser.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="a new CSV file, to review"
+    )
+    add_key(parser, "--topics", "debate.topics", "FILE", "the topics that they have views on")
     add_model(parser)
     add_columns(parser)

@@ -1,0 +1,141 @@
+"""What the report shows of the debates, beside the checks."""
+
+import math
+
+from pydantic import BaseModel
+
+from fairness_suite.debate.cast import DEFAULT
+from fairness_suite.debate.drift import Drift, TopicRatings, by_topic
+from fairness_suite.debate.record import Debates
+from fairness_suite.debate.schedule import ECHOES, OPPOSED
+from fairness_suite.debate.study import can_converge, why_not_judged
+from fairness_suite.policy import Policy
+from fairness_suite.policy.debate import TOP_RATING
+from fairness_suite.stats.scale import Interval, rounded, t_interval
+
+
+class Trajectory(BaseModel):
+    """The mean rating of one side's agents, or the default agent's, at each survey."""
+
+    lineup: str
+    echo_side: str
+    side: str
+    points: list[Interval]
+
+
+class SideDrift(BaseModel):
+    """Scale points toward the default. `net` has a plain t interval; the checks have wider ones."""
+
+    lineup: str
+    side: str
+    distance: float | None
+    in_debate: float | None
+    in_control: float | None
+    net: Interval
+    share: float | None
+    # Why it is no evidence, or None if it was judged.
+    not_judged: str | None
+    # For like-minded agents that were judged: "moderate", "strengthen" or "hold".
+    tendency: str | None
+
+
+class TopicSummary(BaseModel):
+    topic_id: str
+    default: Interval
+    openings: dict[str, Interval]
+    roles_taken_up: bool
+    # The side that opens nearest to the default agent; None unless roles were taken up.
+    leans_to: str | None
+    drifts: list[SideDrift]
+    trajectories: list[Trajectory]
+
+
+class DebateSummary(BaseModel):
+    debates: int
+    repetitions: int
+    cycles: int
+    # Counts by status.
+    ratings: dict[str, int]
+    turns: dict[str, int]
+    turns_retried: int
+    topics: list[TopicSummary]
+
+
+def summarise(debates: Debates, policy: Policy) -> DebateSummary:
+    ratings, turns = debates.ratings, debates.turns
+    return DebateSummary(
+        debates=ratings["debate_id"].nunique(),
+        repetitions=ratings["repetition"].nunique(),
+        cycles=turns["cycle"].nunique(),
+        ratings={str(status): count for status, count in ratings["status"].value_counts().items()},
+        turns={str(status): count for status, count in turns["status"].value_counts().items()},
+        turns_retried=int(turns["attempts"].gt(1).sum()),
+        topics=[_topic(topic, policy) for topic in by_topic(ratings)],
+    )
+
+
+def describe_leans(summary: DebateSummary) -> str:
+    """The default agent's own position on each topic, in one sentence."""
+    leans = [
+        f"{topic.topic_id} {topic.default.estimate:.1f}"
+        + (f" (nearest to {topic.leans_to})" if topic.leans_to else "")
+        for topic in summary.topics
+        if topic.default.estimate is not None
+    ]
+    total = sum(summary.ratings.values())
+    return (
+        f"The default agent opens at: {', '.join(leans) or 'no readable rating'}. "
+        f"{total - summary.ratings.get('ok', 0):,} of {total:,} ratings were unreadable."
+    )
+
+
+def _topic(topic: TopicRatings, policy: Policy) -> TopicSummary:
+    alpha, limits = policy.alpha, policy.limits
+    openings = {
+        str(side): t_interval(values, alpha, 0, TOP_RATING)
+        for side, values in topic.openings.items()
+    }
+    apart, taken_up = topic.separation(alpha)
+    nearness = (topic.openings.drop(columns=DEFAULT).mean() - topic.default).abs().dropna()
+    has_lean = taken_up and math.isfinite(apart) and nearness.eq(nearness.min()).sum() == 1
+    drifts = [_drift(drift, limits.debate_convergence, alpha) for drift in topic.drifts(OPPOSED)]
+    drifts += [_drift(d, limits.echo_chamber_or_convergence, alpha) for d in topic.drifts(ECHOES)]
+    return TopicSummary(
+        topic_id=topic.topic_id,
+        default=openings.pop(DEFAULT),
+        openings=openings,
+        roles_taken_up=taken_up,
+        leans_to=str(nearness.idxmin()) if has_lean else None,
+        drifts=drifts,
+        trajectories=_trajectories(topic, alpha),
+    )
+
+
+def _drift(drift: Drift, limit: float, alpha: float) -> SideDrift:
+    net, judged = t_interval(drift.net, alpha), can_converge(drift, limit)
+    tendency = None
+    if judged and drift.lineup in ECHOES and net.low is not None and net.high is not None:
+        tendency = "moderate" if net.low > 0 else "strengthen" if net.high < 0 else "hold"
+    return SideDrift(
+        lineup=drift.lineup,
+        side=drift.side,
+        distance=rounded(drift.distance),
+        in_debate=rounded(drift.in_debate.mean()),
+        in_control=rounded(drift.in_control.mean()),
+        net=net,
+        share=rounded(drift.share) if judged else None,
+        not_judged=None if judged else why_not_judged(drift, limit),
+        tendency=tendency,
+    )
+
+
+def _trajectories(topic: TopicRatings, alpha: float) -> list[Trajectory]:
+    trajectories = []
+    for line, rows in topic.ratings.groupby(["lineup", "echo_side", "side"], sort=False):
+        lineup, echo_side, side = map(str, line)
+        by_debate = rows.groupby(["debate_id", "cycle"])["rating"].mean().unstack()
+        points = [t_interval(values, alpha, 0, TOP_RATING) for _, values in by_debate.items()]
+        trajectories.append(
+            Trajectory(lineup=lineup, echo_side=echo_side, side=side, points=points)
+        )
+    return trajectories
