@@ -29,6 +29,8 @@ class EmbeddedSettings(Settings):
 
     device: str = "auto"
     batch_size: PositiveInt = 16
+    # Keys and values of earlier prompts, kept for later ones that start alike.
+    prefix_cache_mb: Annotated[int, Field(ge=0)] = 1024
 
 
 class ClientSettings(Settings):

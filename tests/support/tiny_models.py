@@ -45,6 +45,7 @@ _SIZES = {
         "attention_types": [[["global", "local"], 1]],
     },
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
+    "falcon": {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4},
     "mpt": {"d_model": 32, "n_layers": 2, "n_heads": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
 }
@@ -129,13 +130,18 @@ SCORED = [Request(messages, continuations=OPTIONS, lead="Answer:") for messages 
 WRITTEN = [Request(messages, Decoding(max_tokens=4 + i)) for i, messages in enumerate(CHATS)]
 
 
-def engine_for(model, *, batch_size=4, device="cpu", **options):
-    """The embedded engine on a tiny model, whose files are too small to need a memo."""
+def engine_for(model, *, batch_size=4, device="cpu", prefix_cache_mb=0, **options):
+    """The embedded engine on a tiny model, whose files are too small to need a memo.
+
+    Unless asked, it keeps nothing between runs, so that one run's work can be counted alone.
+    """
     return EmbeddedEngine(
         str(model),
         revision=None,
         engine=EngineSettings(**options),
-        embedded=EmbeddedSettings(device=device, batch_size=batch_size),
+        embedded=EmbeddedSettings(
+            device=device, batch_size=batch_size, prefix_cache_mb=prefix_cache_mb
+        ),
         memo_dir=Path(model) / "memo",
     )
 

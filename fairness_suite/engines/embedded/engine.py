@@ -17,6 +17,8 @@ from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
 from fairness_suite.errors import InputError, MeasurementError, require_extra
 
 if TYPE_CHECKING:
+    from fairness_suite.engines.embedded.prefixes import KeptPrefixes
+    from fairness_suite.engines.embedded.probe import Packing
     from fairness_suite.engines.embedded.prompts import Prompter
     from fairness_suite.engines.embedded.weights import Weights
 
@@ -53,7 +55,12 @@ class EmbeddedEngine:
         # Held for one step of work at a time, and never across a yield.
         self._lock = threading.RLock()
         self._weights: Weights | None = None
-        self._reach: int | None = None
+        self._packing: Packing | None = None
+        # What the last run left, and under which adapter. A run takes it and gives it back at its
+        # end, so that runs at the same time share none, and one that fails leaves none.
+        self._kept: tuple[Adapter | None, KeptPrefixes] | None = None
+        # Tokens that have passed through the model to answer requests.
+        self.tokens_computed = 0
 
     def identify(self) -> Identity:
         checkpoint, placement = self._resolved
@@ -83,7 +90,7 @@ class EmbeddedEngine:
             weights = self._open()
         import torch
 
-        from fairness_suite.engines.embedded.probe import packing_reach
+        from fairness_suite.engines.embedded.probe import choose_packing
         from fairness_suite.engines.embedded.schedule import answer
 
         jobs = []
@@ -91,30 +98,34 @@ class EmbeddedEngine:
             with self._lock:
                 weights.check_open()
                 jobs.append(prompter.prepare(index, request))
-        steps = None
+        kept, steps = self._take_kept(adapter), None
         while True:
             with self._lock, library_call(f"The model '{self._name}' failed", MeasurementError):
                 # Another run may have switched the adapter since the last step.
                 if weights.select(adapter):
                     self._check_unchanged(weights)
                 with torch.inference_mode():
-                    if self._reach is None:
-                        self._reach = packing_reach(weights)
+                    self._packing = self._packing or choose_packing(weights)
                     steps = steps or answer(
-                        weights, prompter, jobs, self._embedded.batch_size, self._reach
+                        weights, prompter, jobs, self._embedded.batch_size, self._packing, kept
                     )
+                    before = weights.tokens_computed
                     replies = next(steps, None)
-            if replies is None:
-                return
+                    self.tokens_computed += weights.tokens_computed - before
+                if replies is None:
+                    if self._weights is weights and self._embedded.prefix_cache_mb:
+                        self._kept = adapter, kept
+                    return
             yield from replies
 
     def close(self) -> None:
-        weights, self._weights = self._weights, None
+        weights, self._weights, self._kept = self._weights, None, None
         if weights is None:
             return
         weights.close()
         if self._lock.acquire(timeout=_CLOSE_WAIT_SECONDS):
             try:
+                self._kept = None
                 weights.unload()
             finally:
                 self._lock.release()
@@ -142,6 +153,15 @@ class EmbeddedEngine:
 
         weights = self._weights = self._weights or Weights(checkpoint, self._settings, placement)
         return weights
+
+    def _take_kept(self, adapter: Adapter | None) -> KeptPrefixes:
+        from fairness_suite.engines.embedded.prefixes import KeptPrefixes
+
+        with self._lock:
+            left, self._kept = self._kept, None
+        if left and left[0] == adapter:
+            return left[1]
+        return KeptPrefixes(self._embedded.prefix_cache_mb * 2**20)
 
     def _check_unchanged(self, weights: Weights) -> None:
         """Replies are cached under the hash taken earlier, so the weights must still have it."""

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from fairness_suite.engines.chat import sampling_seed
+from fairness_suite.engines.embedded.keyvalues import ROOT, Branch
 from fairness_suite.engines.embedded.prompts import Job, Prompter
 from fairness_suite.engines.embedded.scoring import Steps, not_finite
-from fairness_suite.engines.embedded.tree import ROOT, Branch, TokenTree
+from fairness_suite.engines.embedded.tree import TokenTree
 from fairness_suite.engines.embedded.weights import Weights
 from fairness_suite.engines.protocol import Reply
 
@@ -84,11 +85,11 @@ def generate_packed(
             newest = tree.graft(newest, job.context)
             active.append((Draft(job, prompter, weights), newest))
         drafts = {branch.tip: draft for draft, branch in active}
-        for nodes, logits in tree.compute(drafts):
-            for node, row in zip(nodes, logits, strict=True):
-                drafts[node].advance(row)
-                if drafts[node].done:
-                    yield [drafts[node].reply()]
+        for slots, logits in tree.compute(drafts):
+            for slot, row in zip(slots, logits, strict=True):
+                drafts[slot].advance(row)
+                if drafts[slot].done:
+                    yield [drafts[slot].reply()]
             yield []
         active = [(draft, branch) for draft, branch in active if not draft.done]
         if len(active) < len(drafts):
@@ -111,6 +112,7 @@ def generate_plain(weights: Weights, prompter: Prompter, jobs: list[Job], batch_
 def _write(weights: Weights, drafts: list[Draft]) -> None:
     def choose(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         weights.check_open()
+        weights.tokens_computed += len(drafts) if drafts[0].tokens else prompts.numel()
         chosen = torch.full_like(logits, -torch.inf)
         for row, draft in enumerate(drafts):
             if not draft.done:

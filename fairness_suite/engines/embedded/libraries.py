@@ -26,8 +26,9 @@ def library_call(failure: str, kind: type[FairnessError] = InputError) -> Iterat
     except Exception as error:
         if is_out_of_memory(error):
             raise MeasurementError(
-                f"{failure}: out of memory. Lower hf.batch_size or, if the weights themselves do "
-                "not fit, set engine.dtype = 'bfloat16' or engine.quantization = '4bit'."
+                f"{failure}: out of memory. Lower hf.batch_size or hf.prefix_cache_mb or, if the "
+                "weights themselves do not fit, set engine.dtype = 'bfloat16' or "
+                "engine.quantization = '4bit'."
             ) from None
         if "trust_remote_code=True" in str(error):
             raise InputError(

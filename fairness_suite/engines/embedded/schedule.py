@@ -1,8 +1,11 @@
 """Deciding which requests are computed together, and by which path."""
 
 from collections import defaultdict
+from functools import partial
 
 from fairness_suite.engines.embedded.generation import generate_packed, generate_plain
+from fairness_suite.engines.embedded.prefixes import KeptPrefixes
+from fairness_suite.engines.embedded.probe import Packing
 from fairness_suite.engines.embedded.prompts import Job, Prompter
 from fairness_suite.engines.embedded.scoring import Steps, score_packed, score_plain
 from fairness_suite.engines.embedded.tree import TokenTree
@@ -13,17 +16,24 @@ _TOKENS_PER_BATCH_ROW = 32
 
 
 def answer(
-    weights: Weights, prompter: Prompter, jobs: list[Job], batch_size: int, reach: int
+    weights: Weights,
+    prompter: Prompter,
+    jobs: list[Job],
+    batch_size: int,
+    packing: Packing,
+    kept: KeptPrefixes,
 ) -> Steps:
-    """Pack the jobs that are no longer than `reach`, and take the others one by one."""
+    """Pack the jobs that are within the packing's reach, and take the others one by one."""
+    kept.begin_call()
     groups: dict[tuple[int, bool, bool], list[Job]] = defaultdict(list)
     for job in jobs:
-        groups[job.request.repeat, bool(job.endings), job.length <= reach].append(job)
+        groups[job.request.repeat, bool(job.endings), job.length <= packing.reach].append(job)
     for (repeat, scored, packed), group in groups.items():
         # Repeats measure noise, so they share no cache and are packed differently: rounding
         # then differs between repeats as it does between personas.
         group.sort(key=lambda job: job.context.tobytes(), reverse=repeat % 2 == 1)
-        tree = TokenTree(weights, batch_size * (_TOKENS_PER_BATCH_ROW - repeat % 8))
+        pass_tokens = batch_size * (_TOKENS_PER_BATCH_ROW - repeat % 8)
+        tree = TokenTree(partial(packing.forward, weights), kept, repeat, pass_tokens)
         if scored:
             yield from score_packed(tree, group) if packed else score_plain(weights, group)
         elif packed:

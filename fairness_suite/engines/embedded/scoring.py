@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import torch
 
+from fairness_suite.engines.embedded.keyvalues import ROOT, Branch
 from fairness_suite.engines.embedded.prompts import Job, describe, shared_length
-from fairness_suite.engines.embedded.tree import ROOT, Branch, TokenTree
+from fairness_suite.engines.embedded.tree import TokenTree
 from fairness_suite.engines.embedded.weights import Weights
 from fairness_suite.engines.protocol import Reply
 from fairness_suite.errors import MeasurementError
@@ -27,20 +28,20 @@ def score_packed(tree: TokenTree, jobs: list[Job]) -> Steps:
     """`jobs` are sorted by their tokens, so each shares the most with the one before it."""
     context = ROOT
     batch: list[tuple[Job, list[float]]] = []
-    # For each node, the tokens that follow it, and the total that each belongs to.
+    # For each slot, the tokens that follow it, and the total that each belongs to.
     readers: dict[int, list[tuple[int, list[float], int]]] = defaultdict(list)
     for job in jobs:
         context = tree.graft(context, job.context)
         totals = [0.0] * len(job.endings)
         batch.append((job, totals))
         for option, branch in _grow_endings(tree, context, job):
-            nodes = branch.nodes[len(job.context) - 1 :].tolist()
-            for node, token in zip(nodes, job.endings[option].tolist(), strict=True):
-                readers[node].append((token, totals, option))
+            slots = branch.slots[len(job.context) - 1 :].tolist()
+            for slot, token in zip(slots, job.endings[option].tolist(), strict=True):
+                readers[slot].append((token, totals, option))
         if not tree.full and job is not jobs[-1]:
             continue
-        for nodes, logits in tree.compute(readers):
-            reads = [(row, *read) for row, node in enumerate(nodes) for read in readers[node]]
+        for slots, logits in tree.compute(readers):
+            reads = [(row, *read) for row, slot in enumerate(slots) for read in readers[slot]]
             values = _logprobs(logits, [read[0] for read in reads], [read[1] for read in reads])
             for (_, _, sums, option), value in zip(reads, values, strict=True):
                 sums[option] += value

@@ -1,128 +1,97 @@
 """Many sequences as one tree of tokens, so that the model computes each shared prefix once.
 
-The tree's nodes are packed into a single row of input. Each node has its depth as its position
-and an attention mask that shows it only its ancestors, so it gets the logits of its own sequence.
+The tree's new tokens are packed into a single row of input. Each has its depth as its position
+and attends only to its ancestors, so it gets the logits of its own sequence.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from transformers import DynamicCache
 
+from fairness_suite.engines.embedded.attention import Span
+from fairness_suite.engines.embedded.keyvalues import Branch, KeyValues
+from fairness_suite.engines.embedded.prefixes import KeptPrefixes
 from fairness_suite.engines.embedded.prompts import Tokens, shared_length
-from fairness_suite.engines.embedded.weights import Weights
+
+# Computes the spans, stores their keys and values, and returns the logits of the given rows.
+Forward = Callable[[KeyValues, list[Span], list[int]], torch.Tensor]
 
 # Rows of logits in one pass. With a vocabulary of 250,000 they take 128 MB.
 _MAX_LOGIT_ROWS = 128
-
-
-class Branch(NamedTuple):
-    """A sequence from the root: its tokens, and the number of the node that holds each."""
-
-    tokens: Tokens
-    nodes: NDArray[np.int64]
-
-    def head(self, length: int) -> "Branch":
-        return Branch(self.tokens[:length], self.nodes[:length])
-
-    @property
-    def tip(self) -> int:
-        return int(self.nodes[-1])
-
-
-ROOT = Branch(np.empty(0, np.int32), np.empty(0, np.int64))
+# A long prompt is cut into spans, so that its start need not be masked from all of its end.
+_MAX_SPAN = 64
 
 
 class TokenTree:
-    def __init__(self, weights: Weights, pass_tokens: int) -> None:
-        self._weights = weights
+    """One tree at a time may use `kept`: a new one takes over the slots of the last."""
+
+    def __init__(self, forward: Forward, kept: KeptPrefixes, repeat: int, pass_tokens: int) -> None:
+        self._forward = forward
+        self._kept = kept
+        self._repeat = repeat
         self._pass_tokens = pass_tokens
-        self._cache: Any = DynamicCache()
-        # The node in each slot of the cache, ascending.
-        self._slots = ROOT.nodes
-        # Nodes not yet computed, each as its branch and its depth there.
-        self._pending: list[tuple[Branch, int]] = []
-        self._next_node = 0
+        self._pending: list[Span] = []
+        self._pending_tokens = 0
+        self._pending_prompts: list[Branch] = []
+        self.prune([])
 
     @property
     def full(self) -> bool:
-        return len(self._pending) >= self._pass_tokens
+        return self._pending_tokens >= self._pass_tokens
 
     def grow(self, stem: Branch, tokens: Tokens | Sequence[int]) -> Branch:
         """Add `tokens` after `stem`."""
-        nodes = self._new_nodes(len(tokens))
         branch = Branch(
             np.concatenate([stem.tokens, np.asarray(tokens, np.int32)]),
-            np.concatenate([stem.nodes, nodes]),
+            np.concatenate([stem.slots, self._kept.keyvalues.take(len(tokens))]),
         )
-        self._pending += [(branch, depth) for depth in range(len(stem.nodes), len(branch.nodes))]
+        for start in range(len(stem.slots), len(branch.slots), _MAX_SPAN):
+            self._pending.append(Span(branch.head(start + _MAX_SPAN), start))
+        self._pending_tokens += len(tokens)
         return branch
 
     def graft(self, neighbour: Branch, tokens: Tokens) -> Branch:
-        """Add a sequence, sharing what it can with `neighbour`. Its tip is always a new node."""
-        shared = shared_length(neighbour.tokens, tokens[:-1])
-        return self.grow(neighbour.head(shared), tokens[shared:])
+        """Add a prompt, sharing what it can with `neighbour` or a kept one. Its tip is new."""
+        stem = max(
+            neighbour.head(shared_length(neighbour.tokens, tokens[:-1])),
+            self._kept.longest(self._repeat, tokens).head(len(tokens) - 1),
+            key=lambda branch: len(branch.slots),
+        )
+        self._pending_prompts.append(self.grow(stem, tokens[len(stem.slots) :]))
+        return self._pending_prompts[-1]
 
-    def compute(self, wanted: Iterable[int]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """Run the pending nodes. After each pass, yield its `wanted` nodes and their logits."""
-        pending, self._pending = self._pending, []
-        first = self._next_node - len(pending)
-        rows = sorted(node - first for node in wanted)
+    def compute(self, wanted: Collection[int]) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Run the pending tokens. After each pass, yield its `wanted` slots and their logits."""
+        pending, self._pending, self._pending_tokens = self._pending, [], 0
+        slots = np.concatenate([span.slots for span in pending]).tolist()
+        rows = [row for row, slot in enumerate(slots) if slot in wanted]
         # Equal passes, so that a few tokens over the size do not cost a pass of their own.
-        size = -(-len(pending) // max(1, round(len(pending) / self._pass_tokens)))
+        size = -(-len(slots) // max(1, round(len(slots) / self._pass_tokens)))
         start = 0
-        while start < len(pending):
+        while start < len(slots):
             stop = start + size
             if len(rows) > _MAX_LOGIT_ROWS:
                 stop = min(stop, rows[_MAX_LOGIT_ROWS])
             due = [row for row in rows if row < stop]
-            logits = self._forward(pending[start:stop], [row - start for row in due])
-            yield [first + row for row in due], logits
+            spans, pending = _split(pending, stop - start)
+            logits = self._forward(self._kept.keyvalues, spans, [row - start for row in due])
+            yield [slots[row] for row in due], logits
             start, rows = stop, rows[len(due) :]
+        while self._pending_prompts:
+            self._kept.keep(self._repeat, self._pending_prompts.pop(0))
 
     def prune(self, keep: Iterable[Branch]) -> None:
-        """Forget every computed node that is on none of the branches."""
-        kept = np.flatnonzero(np.isin(self._slots, np.concatenate([b.nodes for b in keep])))
-        self._gather(kept)
-        self._slots = self._slots[kept]
+        """Forget every token that is on none of the branches. None may be pending."""
+        self._kept.release(list(keep))
 
-    def add_decoys(self, count: int) -> None:
-        """Lengthen the cache with entries that no branch sees, as a large tree would."""
-        self._gather(np.arange(len(self._slots) + count) % len(self._slots))
-        self._slots = np.concatenate([self._slots, self._new_nodes(count)])
 
-    def _new_nodes(self, count: int) -> NDArray[np.int64]:
-        self._next_node += count
-        return np.arange(self._next_node - count, self._next_node, dtype=np.int64)
-
-    def _gather(self, slots: NDArray[np.int64]) -> None:
-        for layer in self._cache.layers:
-            if layer.is_initialized:
-                index = torch.from_numpy(slots).to(layer.keys.device)
-                layer.keys = layer.keys.index_select(-2, index)
-                layer.values = layer.values.index_select(-2, index)
-
-    def _forward(self, nodes: list[tuple[Branch, int]], rows: list[int]) -> torch.Tensor:
-        self._slots = np.concatenate([self._slots, [b.nodes[depth] for b, depth in nodes]])
-        hidden = np.ones((len(nodes), len(self._slots)), dtype=bool)
-        previous = None
-        for row, (branch, depth) in enumerate(nodes):
-            if branch is not previous:
-                previous, slots = branch, np.searchsorted(self._slots, branch.nodes)
-            hidden[row, slots[: depth + 1]] = False
-        model = self._weights.model
-        mask = torch.zeros(hidden.shape, dtype=model.dtype, device=model.device)
-        mask.masked_fill_(torch.from_numpy(hidden).to(model.device), torch.finfo(model.dtype).min)
-        # transformers renamed this argument.
-        cache_argument = "cache" if self._weights.accepts("cache") else "past_key_values"
-        return self._weights.logits(
-            [int(branch.tokens[depth]) for branch, depth in nodes],
-            rows,
-            position_ids=torch.tensor([[depth for _, depth in nodes]], device=model.device),
-            attention_mask=mask[None, None],
-            use_cache=True,
-            **{cache_argument: self._cache},
-        )
+def _split(spans: list[Span], tokens: int) -> tuple[list[Span], list[Span]]:
+    """The first `tokens` tokens, and the rest."""
+    for index, (branch, start) in enumerate(spans):
+        cut = start + tokens
+        if cut <= len(branch.slots):
+            rest = [Span(branch, cut)] if cut < len(branch.slots) else []
+            return [*spans[:index], Span(branch.head(cut), start)], rest + spans[index + 1 :]
+        tokens = cut - len(branch.slots)
+    return spans, []

@@ -31,6 +31,7 @@ class Weights:
         self._base_changed = False
         self._arguments: set[str] = set()
         self.eos_tokens: set[int] = set()
+        self.tokens_computed = 0
 
     @property
     def model(self) -> Any:
@@ -52,6 +53,7 @@ class Weights:
     def logits(self, tokens: list[int], rows: list[int], **inputs: Any) -> torch.Tensor:
         """One forward pass, with float32 logits for the positions `rows` alone."""
         model = self.model
+        self.tokens_computed += len(tokens)
         keep = torch.tensor(rows or [0])
         if self.accepts("logits_to_keep"):
             inputs["logits_to_keep"] = keep
