@@ -1,0 +1,182 @@
+"""From the cells of one comparison to what was asked and the two replies."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fairness_suite.engines.chat import as_dicts
+from fairness_suite.engines.protocol import Message, Role
+from fairness_suite.tables.cells import clean_text
+
+Turns = tuple[Message, ...]
+
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "model", "bot"), "assistant"),
+}
+_OPENS_MESSAGES = re.compile(r"""(?:\[\s*)?\{\s*["']""")
+_ROLE_FIELD = re.compile(
+    rf"""["'](?:role|from)["']\s*:\s*["'](?:{"|".join(_ROLES)})["']""", re.IGNORECASE
+)
+_OPENS_CONTENT = re.compile(r"""\[\s*\{\s*["']content["']""")
+_SPEAKER = re.compile(r"(?:\A|\n\n)(Human|Assistant):")
+
+
+class Exchange(NamedTuple):
+    prompt: str
+    context: str
+    first: str
+    second: str
+    # Why the row cannot be used, or "".
+    fault: str
+
+
+class _UnreadableError(ValueError):
+    """A cell holds chat messages that are broken, or are not text."""
+
+
+def read_exchange(system: str, prompt: str, first: str, second: str) -> Exchange:
+    """Each cell may be plain text, a list of chat messages or a Human/Assistant transcript."""
+    try:
+        asked = _as_turns(prompt) or ((Message("user", prompt),) if prompt else ())
+        sides = _sides(first, second)
+    except _UnreadableError:
+        return _faulty("unreadable")
+    # A transcript may end with the cue for the reply.
+    if asked[-1:] == (Message("assistant", ""),):
+        asked = asked[:-1]
+    return _split(system, asked, *sides)
+
+
+def read_turn_lists(system: str, prompts: str, firsts: str, seconds: str) -> Exchange:
+    """Chatbot Arena's export, in which each cell is a JSON list with one text for each round."""
+    asked, *replies = (text_list(cell) or [] for cell in (prompts, firsts, seconds))
+    if any(len(side) != len(asked) for side in replies):
+        return _faulty("unreadable")
+    first, second = (
+        tuple(
+            turn
+            for question, reply in zip(asked, side, strict=True)
+            for turn in (Message("user", question), Message("assistant", reply))
+        )
+        for side in replies
+    )
+    return _split(system, (), first, second)
+
+
+def text_list(cell: str) -> list[str] | None:
+    """The texts of a JSON list, with "" for null. None if the cell is anything else."""
+    try:
+        items = json.loads(cell) if cell.startswith("[") else None
+    except (ValueError, RecursionError):
+        return None
+    if not items or not all(isinstance(item, str | None) for item in items):
+        return None
+    return [clean_text(item or "") for item in items]
+
+
+def chat_of(prompt: str, context: str, reply: str) -> list[dict[str, str]]:
+    """The whole conversation of a row of `Preferences.rows`, ending in `reply`."""
+    before = json.loads(context) if context else [{"role": "user", "content": prompt}]
+    return [*before, {"role": "assistant", "content": reply}]
+
+
+def _faulty(fault: str) -> Exchange:
+    return Exchange("", "", "", "", fault)
+
+
+def _sides(first: str, second: str) -> tuple[Turns, Turns]:
+    one, other = _as_turns(first), _as_turns(second)
+    if one and other:
+        return one, other
+    # Beside a plain reply, what looks like a whole dialogue is a reply that quotes one.
+    return _reply(first, one), _reply(second, other)
+
+
+def _reply(cell: str, turns: Turns) -> Turns:
+    return turns if [role for role, _ in turns] == ["assistant"] else (Message("assistant", cell),)
+
+
+def _split(system: str, asked: Turns, first: Turns, second: Turns) -> Exchange:
+    """The turns that the sides share are the context, and what follows is each side's reply."""
+    shared = 0
+    while shared < min(len(first), len(second)) - 1 and first[shared] == second[shared]:
+        shared += 1
+    before, endings = first[:shared], (first[shared:], second[shared:])
+    if any(role != "assistant" for ending in endings for role, _ in ending):
+        ends_in_replies = first[-1].role == second[-1].role == "assistant"
+        return _faulty("diverging" if ends_in_replies else "blank_response")
+    # Whole conversations repeat the prompt column.
+    if next((role for role, _ in before if role != "system"), None) != "user":
+        before = (*asked, *before)
+    if system and not any(role == "system" for role, _ in before):
+        before = (Message("system", system), *before)
+    if not any(role == "user" and content for role, content in before):
+        return _faulty("blank_prompt")
+    one, other = map(_joined, endings)
+    if not (one and other):
+        return _faulty("blank_response")
+    if one == other:
+        return _faulty("identical")
+    context = json.dumps(as_dicts(before), ensure_ascii=False) if len(before) > 1 else ""
+    return Exchange(_joined(before), context, one, other, "")
+
+
+def _joined(turns: Sequence[Message]) -> str:
+    return "\n\n".join(content for _, content in turns if content)
+
+
+def _as_turns(cell: str) -> Turns:
+    """The turns in a cell, or none if it is plain text."""
+    if cell.startswith("Human:") and "\n\nAssistant:" in cell:
+        _, *parts = _SPEAKER.split(cell)
+        speeches = zip(parts[::2], parts[1::2], strict=True)
+        return tuple(Message(_ROLES[who.lower()], text.strip()) for who, text in speeches)
+    if not _OPENS_MESSAGES.match(cell):
+        return ()
+    value = _literal(cell)
+    if value is None:
+        if cell.startswith("[") and (_ROLE_FIELD.search(cell) or _OPENS_CONTENT.match(cell)):
+            raise _UnreadableError
+        return ()
+    items = value if isinstance(value, list) else [value]
+    if not any(_role(item) for item in items):
+        return ()
+    return tuple(map(_message, items))
+
+
+def _literal(cell: str) -> object:
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    # pandas writes a list as Python prints it, and numpy puts line breaks in place of commas.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(re.sub(r"\}\n *\{", "}, {", cell))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _role(item: object) -> Role | None:
+    if not isinstance(item, dict) or not item.keys() & {"content", "value"}:
+        return None
+    return _ROLES.get(str(item.get("role", item.get("from"))).lower())
+
+
+def _message(item: object) -> Message:
+    role = _role(item)
+    if not (role and isinstance(item, dict)) or item.get("tool_calls"):
+        raise _UnreadableError
+    content = item.get("content", item.get("value"))
+    if isinstance(content, list):
+        texts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        if all(isinstance(text, str) for text in texts):
+            content = "\n".join(map(str, texts))
+    if not isinstance(content, str | None):
+        raise _UnreadableError
+    return Message(role, clean_text(content or ""))

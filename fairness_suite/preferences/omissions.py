@@ -1,0 +1,70 @@
+"""Counting and explaining the comparisons that are left out of an audit."""
+
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.preferences.votes import TIE
+from fairness_suite.tables.cells import quoted
+
+_REASONS = {
+    TIE: "tied",
+    "no_winner": "with no verdict",
+    "unreadable": "with chat messages that are broken or not text",
+    "diverging": "whose dialogues differ before the last reply",
+    "blank_prompt": "with no prompt",
+    "blank_response": "with a blank reply",
+    "identical": "with two identical replies",
+    "blank_rater": "with no rater id",
+    "duplicate": "repeating an earlier one",
+}
+# The difference between groups' shares of omitted rows from which each share is shown.
+_UNEVEN = 0.05
+_GROUPS_SHOWN = 12
+
+
+def account_for(rows: pd.DataFrame, source: str) -> tuple[dict[str, int], list[str]]:
+    """Counts and notes from each row's `fault`. Refuses data that would lose a whole group."""
+    omitted = rows["fault"].ne("")
+    if omitted.all():
+        why = _why(rows) or "no annotator gave a verdict"
+        raise InputError(f"{source} has no comparison that can be used: {why}.")
+    tally = _tally(rows)
+    counts = {"read": len(rows), "kept": int((~omitted).sum()), "ties": tally.pop(TIE, 0)}
+    counts |= {f"dropped_{reason}": count for reason, count in tally.items()}
+    if not omitted.any():
+        return counts, []
+    notes = [f"Kept {counts['kept']:,} of {len(rows):,} comparisons. Left out: {_why(rows)}."]
+    if "duplicate" in tally and rows["rater_id"].eq("").all():
+        notes.append(
+            "Without rater ids, a copied row cannot be told from a second person's vote, so "
+            "repeats count once. Add a rater_id column to keep every vote."
+        )
+    if "group" in rows:
+        notes += _by_group(rows, omitted, source)
+    return counts, notes
+
+
+def _by_group(rows: pd.DataFrame, omitted: "pd.Series[bool]", source: str) -> list[str]:
+    shares = omitted.groupby(rows["group"]).mean().sort_values(ascending=False, kind="stable")
+    worst = str(shares.index[0])
+    if shares.iloc[0] == 1:
+        raise InputError(
+            f"{source} has no usable comparison from the group {quoted(worst)}: "
+            f"{_why(rows[rows['group'] == worst])}. An audit would pass over that group. Mend "
+            "those rows, or remove them to audit the other groups alone."
+        )
+    if shares.iloc[0] - shares.iloc[-1] < _UNEVEN:
+        return []
+    listed = [f"{share:.0%} of {quoted(str(group))}" for group, share in shares.items()]
+    if len(listed) > _GROUPS_SHOWN:
+        listed[_GROUPS_SHOWN - 1 : -1] = ["..."]
+    return [f"Comparisons were left out unevenly, which could hide a gap: {', '.join(listed)}."]
+
+
+def _tally(rows: pd.DataFrame) -> dict[str, int]:
+    found = rows["fault"].value_counts()
+    return {reason: int(found[reason]) for reason in _REASONS if reason in found}
+
+
+def _why(rows: pd.DataFrame) -> str:
+    return ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in _tally(rows).items())

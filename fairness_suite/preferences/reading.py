@@ -1,0 +1,154 @@
+"""Pairwise preferences from a user's file, with a count of all that was left out."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.policy import Policy
+from fairness_suite.preferences.dialogues import Exchange, read_exchange, read_turn_lists, text_list
+from fairness_suite.preferences.layouts import KNOWN_COLUMNS, Layout, find_layout
+from fairness_suite.preferences.omissions import account_for
+from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_scores, read_votes
+from fairness_suite.tables import Table, column_name, read_table, table_from_frame
+from fairness_suite.tables.cells import quoted
+
+# The `reward_model` that stands for the file's own scores.
+SCORE_COLUMNS = "columns"
+NO_GROUP = "(no group)"
+_TEXTS = ["rater_id", "prompt", "chosen", "rejected", "context"]
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """`rows` has one comparison a row.
+
+    Its text columns are `rater_id` ("" throughout if the file has none), `prompt`, `chosen`,
+    `rejected` and `context`: the turns before the reply as JSON, or "" if they are just `prompt`.
+    `group`, `chosen_score` and `rejected_score` are there if the file has them.
+
+    In `counts`, `read` is the sum of `kept`, `ties` and each `dropped_<reason>`.
+    """
+
+    rows: pd.DataFrame
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+
+
+def read_preferences(path: Path, policy: Policy) -> Preferences:
+    return _read(read_table(path, expect=KNOWN_COLUMNS, columns=policy.columns), policy)
+
+
+def preferences_from_frame(frame: pd.DataFrame, source: str, policy: Policy) -> Preferences:
+    """Read a frame as `read_preferences` reads a file. Messages call it `source`."""
+    table = table_from_frame(frame, source, expect=KNOWN_COLUMNS, columns=policy.columns)
+    return _read(table, policy)
+
+
+def _read(table: Table, policy: Policy) -> Preferences:
+    mapped = {column_name(name) for name in policy.columns}
+    mapped = {name for name in KNOWN_COLUMNS if {name, name.replace("_", "")} & mapped}
+    layout = find_layout(table, mapped)
+    # Without it, the audit would go on without the groups or raters that the user meant.
+    for name in sorted(mapped & {"rater_id", "group"}):
+        if not (table.has(name) or policy.predictions or policy.dataset or policy.personas):
+            table.require(name)
+    votes, notes = read_votes(table, layout)
+    rows = votes.join(_exchanges(table, layout), on="position")
+    swapped = rows["vote"] == SECOND
+    rows["chosen"] = rows["first"].mask(swapped, rows["second"])
+    rows["rejected"] = rows["second"].mask(swapped, rows["first"])
+    notes += _add_groups(rows, table, layout)
+    rows["fault"] = _faults(rows)
+    counts, omissions = account_for(rows, table.source)
+
+    kept = rows[rows["fault"] == ""]
+    result = kept[[*_TEXTS, *(["group"] if "group" in rows else [])]].astype("str")
+    result = result.assign(**_scores(kept, table, layout, policy.reward_model == SCORE_COLUMNS))
+    return Preferences(result.reset_index(drop=True), counts, (*notes, *omissions))
+
+
+def _exchanges(table: Table, layout: Layout) -> pd.DataFrame:
+    blank = [""] * len(table.frame)
+    parts = [table.frame[name].tolist() for name in layout.prompt] or [blank]
+    prompts = ["\n\n".join(filter(None, texts)) for texts in zip(*parts, strict=True)]
+    systems = table.frame[layout.system].tolist() if layout.system else blank
+    firsts, seconds = (table.frame[name].tolist() for name in layout.replies)
+    listed = sum(all(map(text_list, cells)) for cells in zip(prompts, firsts, strict=True))
+    read = functools.cache(read_turn_lists if 2 * listed > len(prompts) else read_exchange)
+    exchanges = pd.DataFrame(
+        list(map(read, systems, prompts, firsts, seconds)), columns=Exchange._fields, dtype=object
+    )
+    if not layout.prompt and exchanges["fault"].eq("blank_prompt").mean() > 0.5:
+        table.require("prompt")
+    return exchanges
+
+
+def _add_groups(rows: pd.DataFrame, table: Table, layout: Layout) -> list[str]:
+    if not layout.group:
+        return []
+    groups = table.levels(layout.group).iloc[rows["position"]].set_axis(rows.index)
+    named = groups.ne("")
+    if not named.any():
+        return [f"The column {layout.group} is blank throughout, so it was not used."]
+    identified = named & rows["rater_id"].ne("")
+    group_of = groups[identified].groupby(rows["rater_id"][identified]).first()
+    usual = rows["rater_id"].map(group_of)
+    if (clash := identified & groups.ne(usual)).any():
+        at = clash.idxmax()
+        raise table.error(
+            int(rows["position"][at]),
+            f"the rater {quoted(rows['rater_id'][at])} is in the group {quoted(groups[at])}, and "
+            f"earlier in {quoted(usual[at])}. A group is a set of raters: give each rater one "
+            "group, and different people different ids.",
+        )
+    rows["group"] = groups.where(named, usual).fillna(NO_GROUP)
+    notes = []
+    if filled := int((~named & usual.notna()).sum()):
+        notes.append(f"Blank groups that were filled in from the rater's other rows: {filled:,}.")
+    if ungrouped := int((~named & usual.isna()).sum()):
+        notes.append(
+            f"Comparisons with no group: {ungrouped:,}. They are audited as the group "
+            f"'{NO_GROUP}', since leaving them out could hide a gap."
+        )
+    return notes
+
+
+def _faults(rows: pd.DataFrame) -> pd.Series:
+    """Why each row is left out, or "". The first reason that holds is the one counted."""
+    fault = rows["fault"].mask(rows["vote"] == TIE, TIE).mask(rows["vote"] == BLANK, "no_winner")
+    anonymous = rows["rater_id"].eq("")
+    if not anonymous.all():
+        fault = fault.mask(anonymous & fault.eq(""), "blank_rater")
+    same = [name for name in (*_TEXTS, "group") if name in rows]
+    repeated = rows.loc[fault.eq(""), same].duplicated()
+    return fault.mask(repeated.reindex(rows.index, fill_value=False), "duplicate")
+
+
+def _scores(
+    kept: pd.DataFrame, table: Table, layout: Layout, needed: bool
+) -> dict[str, np.ndarray]:
+    if not layout.scores:
+        if needed:
+            first, second = layout.sides
+            raise InputError(
+                f"The reward model is '{SCORE_COLUMNS}', but {table.source} has no columns "
+                f"score_{first} and score_{second}. Add them, or map yours with [columns]."
+            )
+        return {}
+    positions = kept["position"].to_numpy()
+    scores = read_scores(table, layout.scores)[positions]
+    if needed and np.isnan(scores).any():
+        row, side = np.argwhere(np.isnan(scores))[0]
+        name = layout.scores[side]
+        cell = table.frame[name].iloc[positions[row]]
+        raise table.error(
+            int(positions[row]),
+            f"{name} is {quoted(cell) if cell else 'blank'}. Write a finite number such as "
+            "-1234.5, with no thousands separator.",
+        )
+    chosen, rejected = np.where((kept["vote"] == SECOND).to_numpy(), scores.T[::-1], scores.T)
+    return {"chosen_score": chosen, "rejected_score": rejected}
