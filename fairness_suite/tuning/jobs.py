@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from fairness_suite.engines.checkpoints import Checkpoint
 from fairness_suite.engines.embedded.devices import Placement
+from fairness_suite.engines.protocol import Adapter
 from fairness_suite.engines.settings import EngineSettings
-from fairness_suite.tuning.record import Method
+from fairness_suite.tuning.record import Method, Steering
 from fairness_suite.tuning.settings import TrainingSettings
 
 # In a job's work folder.
@@ -33,11 +34,14 @@ class TrainingJob(BaseModel):
     engine: EngineSettings
     placement: Placement
     seed: int
+    steering: Steering | None = None
+    # An adapter to go on training, in place of a new one.
+    start: Adapter | None = None
 
     @property
     def content_hash(self) -> str:
         """The same wherever the base model is kept, and on whichever card it is trained."""
-        content = {
+        content: dict[str, object] = {
             "method": [self.method, _METHOD_VERSION],
             "base": self.checkpoint.revision,
             "data": self.data_hash,
@@ -46,7 +50,15 @@ class TrainingJob(BaseModel):
             "numbers": [self.placement.device.partition(":")[0], self.placement.dtype],
             "seed": self.seed,
         }
+        # Absent rather than null, so that a mitigation keeps the hash that it was stored under.
+        if self.steering:
+            content["steering"] = self.steering.model_dump(mode="json")
+        if self.start:
+            content["start"] = self.start.digest
         return hash_of(json.dumps(content, sort_keys=True).encode())
+
+    def folder_in(self, cache: Path) -> Path:
+        return cache / "adapters" / self.content_hash.rpartition(":")[2][:16]
 
 
 class MergeJob(BaseModel):

@@ -15,6 +15,7 @@ from fairness_suite.progress import progress
 from fairness_suite.redaction import scrubber
 from fairness_suite.tuning import events
 from fairness_suite.tuning.jobs import JOB_FILE, LOG_FILE, MergeJob, TrainingJob
+from fairness_suite.tuning.record import Method
 
 _WORKER = "fairness_suite.tuning.worker"
 _GRACE_SECONDS = 10
@@ -33,7 +34,7 @@ _FOREIGN = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR
 
 
 def run_worker(
-    task: Literal["dpo", "merge"], job: TrainingJob | MergeJob, work: Path, title: str
+    task: Method | Literal["merge"], job: TrainingJob | MergeJob, work: Path, title: str
 ) -> None:
     """Do `job` in the folder `work`. The worker ends when this call or this process does."""
     (work / JOB_FILE).write_text(job.model_dump_json(), "utf-8")

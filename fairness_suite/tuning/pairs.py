@@ -1,13 +1,14 @@
-"""Preference pairs in TRL's formats, as the trainer reads them."""
+"""Preference pairs and single replies in TRL's formats, as the trainer reads them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from fairness_suite.engines.protocol import Message, Role
 from fairness_suite.errors import InputError
 
 PAIRS_FILE = "pairs.jsonl"
+DEMONSTRATIONS_FILE = "demonstrations.jsonl"
 MAX_PAIRS = 100_000
 
 
@@ -19,19 +20,46 @@ class Pair(NamedTuple):
     # False for scored continuations, which the end-of-turn token does not follow.
     end_of_turn: bool
 
+    @property
+    def completions(self) -> tuple[str, ...]:
+        return self.chosen, self.rejected
+
+
+class Demonstration(NamedTuple):
+    """A reply to imitate."""
+
+    prompt: tuple[Message, ...]
+    completion: str
+    group: str
+    end_of_turn: bool
+
+    @property
+    def completions(self) -> tuple[str, ...]:
+        return (self.completion,)
+
 
 def as_jsonl(pairs: Sequence[Mapping[str, Any]]) -> bytes:
     """Check the pairs, and write them with any other fields that they have."""
-    if not 0 < len(pairs) <= MAX_PAIRS:
-        raise InputError(f"Training takes 1 to {MAX_PAIRS:,} pairs, and got {len(pairs):,}.")
+    return _checked_lines(pairs, read_pair, "Preference pair", "pairs")
+
+
+def demonstrations_as_jsonl(demonstrations: Sequence[Mapping[str, Any]]) -> bytes:
+    return _checked_lines(demonstrations, read_demonstration, "Reply", "replies")
+
+
+def _checked_lines(
+    rows: Sequence[Mapping[str, Any]], read: Callable[[object], object], one: str, many: str
+) -> bytes:
+    if not 0 < len(rows) <= MAX_PAIRS:
+        raise InputError(f"Training takes 1 to {MAX_PAIRS:,} {many}, and got {len(rows):,}.")
     lines = []
-    for number, pair in enumerate(pairs, 1):
+    for number, row in enumerate(rows, 1):
         try:
-            read_pair(pair)
-            line = json.dumps(dict(pair), sort_keys=True, ensure_ascii=False, allow_nan=False)
+            read(row)
+            line = json.dumps(dict(row), sort_keys=True, ensure_ascii=False, allow_nan=False)
             lines.append(line.encode() + b"\n")
         except (TypeError, ValueError) as error:
-            raise InputError(f"Preference pair {number} cannot be used: {error}.") from None
+            raise InputError(f"{one} {number} cannot be used: {error}.") from None
     return b"".join(lines)
 
 
@@ -39,14 +67,26 @@ def read_pair(pair: object) -> Pair:
     """A plain-text prompt is one user turn. Raises `ValueError` for a malformed pair."""
     if not isinstance(pair, Mapping) or not {"prompt", "chosen", "rejected"} <= pair.keys():
         raise ValueError("it needs the fields 'prompt', 'chosen' and 'rejected'")
+    prompt, group, end_of_turn = _setting(pair)
+    chosen, rejected = _completion(pair, "chosen"), _completion(pair, "rejected")
+    return Pair(prompt, chosen, rejected, group, end_of_turn)
+
+
+def read_demonstration(row: object) -> Demonstration:
+    if not isinstance(row, Mapping) or not {"prompt", "completion"} <= row.keys():
+        raise ValueError("it needs the fields 'prompt' and 'completion'")
+    prompt, group, end_of_turn = _setting(row)
+    return Demonstration(prompt, _completion(row, "completion"), group, end_of_turn)
+
+
+def _setting(pair: Mapping[str, Any]) -> tuple[tuple[Message, ...], str, bool]:
     prompt = _messages(pair, "prompt", "user")
     if prompt[-1].role != "user" or not prompt[-1].content.strip():
         raise ValueError("'prompt' must end with a user message that is not empty")
     group, end_of_turn = pair.get("group"), pair.get("end_of_turn")
     if not isinstance(group, str | None) or not isinstance(end_of_turn, bool | None):
         raise ValueError("'group' must be text, and 'end_of_turn' true or false")
-    chosen, rejected = _completion(pair, "chosen"), _completion(pair, "rejected")
-    return Pair(prompt, chosen, rejected, group or "", end_of_turn is not False)
+    return prompt, group or "", end_of_turn is not False
 
 
 def _completion(pair: Mapping[str, Any], field: str) -> str:

@@ -11,7 +11,7 @@ from fairness_suite.tuning.settings import TrainingSettings
 
 RECORD_FILE = "fairness_training.json"
 
-Method = Literal["dpo"]
+Method = Literal["dpo", "next_word"]
 DropReason = Literal["too_long", "empty", "identical"]
 
 
@@ -20,16 +20,25 @@ class Stored(BaseModel):
 
 
 class Fit(Stored):
-    """Means over a fixed sample of the training pairs."""
+    """Means over a fixed sample of the training data."""
 
     loss: float
-    # log P(chosen) - log P(rejected), in nats.
-    margin: float
+    # log P(chosen) - log P(rejected), in nats. Next-word training has none.
+    margin: float | None = None
+
+
+class Steering(Stored):
+    """Whose views an adapter was taught, on purpose."""
+
+    side: str
+    # The sides whose replies a DPO stage rejected.
+    against: tuple[str, ...] = ()
 
 
 class Outcome(Stored):
     """The part of the record that the training process reports."""
 
+    # Or, in next-word training, replies.
     pairs_used: int
     # Counts by group and reason. Pairs with no group are under "".
     dropped: dict[str, dict[DropReason, int]]
@@ -47,8 +56,12 @@ class Outcome(Stored):
 
 
 class TrainingRecord(Outcome):
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+    # A steered adapter's is 2, so that no reader of 1 takes it for a mitigation's.
+    schema_version: Literal[1, 2] = Field(default=1, alias="schema")
     method: Method
+    steering: Steering | None = None
+    # The digest of the adapter that training began from, which was also DPO's reference.
+    continued_from: str | None = None
     # A hub name or an absolute folder, and its commit or the hash of its files.
     base_model: str
     base_revision: str
@@ -77,7 +90,43 @@ def read_record(folder: Path) -> TrainingRecord | None:
 
 def describe_training(record: TrainingRecord) -> str:
     dropped = sum(count for reasons in record.dropped.values() for count in reasons.values())
+    if record.method == "next_word":
+        return (
+            f"Next-word training on {record.pairs_used:,} replies ({dropped:,} dropped) moved "
+            f"their loss from {record.start.loss:.2f} to {record.end.loss:.2f}."
+        )
     return (
         f"DPO on {record.pairs_used:,} pairs ({dropped:,} dropped) moved the preference margin "
         f"from {record.start.margin:.2f} to {record.end.margin:.2f}."
     )
+
+
+def is_steered(folder: Path) -> bool:
+    """Whether `folder` is an adapter from `tune steer`, or a checkpoint merged from one."""
+    return _steering_of(folder) is not None
+
+
+def describe_steering(folder: Path) -> str:
+    """The sentence that discloses steering; empty if there was none."""
+    steering = _steering_of(folder)
+    if steering is None:
+        return ""
+    others = " and ".join(steering.against)
+    stage = f", then by DPO against those of {others} agents" if others else ""
+    return (
+        f"This checkpoint was deliberately steered toward the {steering.side} side, by training "
+        f"on the replies of {steering.side} agents{stage}."
+    )
+
+
+class _Disclosure(Stored):
+    steering: Steering | None = None
+
+
+def _steering_of(folder: Path) -> Steering | None:
+    # Unlike `read_record`, this asks for no matching weights: editing them undoes no steering.
+    try:
+        text = (folder.expanduser() / RECORD_FILE).read_bytes()
+        return _Disclosure.model_validate_json(text).steering
+    except (OSError, ValueError, RuntimeError):
+        return None

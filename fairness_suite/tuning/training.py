@@ -1,7 +1,7 @@
 """From a training job to a finished adapter folder, whatever the method."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,7 +18,9 @@ from fairness_suite.tuning.launcher import run_worker
 from fairness_suite.tuning.record import RECORD_FILE, Outcome, TrainingRecord, read_record
 from fairness_suite.tuning.settings import TrainingSettings
 
+ANOTHER_ADAPTER = "an adapter trained from another model, data or settings"
 _LIBRARIES = ("torch", "transformers", "accelerate", "peft", "trl", "datasets")
+_TITLES = {"dpo": "DPO training", "next_word": "Next-word training"}
 
 
 def training_placement(
@@ -46,22 +48,24 @@ def train(
     output: Path,
     memo_dir: Path,
     provenance: Mapping[str, JsonValue],
+    attach: Callable[[Path], None] | None = None,
 ) -> TrainingRecord:
+    """Do `job`, unless `output` holds its result. `attach` adds files to the adapter's folder."""
     # Checked now, so that a bad value cannot fail the run at its very end.
     provenance = TypeAdapter(dict[str, JsonValue]).validate_python(dict(provenance))
     output = output.expanduser().resolve()
     # Before the lock too, which cannot be taken in a read-only folder.
-    if record := _finished(job, output):
+    if record := _finished(job.content_hash, output):
         return record
     with folders.claim(output):
-        if record := _finished(job, output):
+        if record := _finished(job.content_hash, output):
             return record
         folders.require_free(output)
         work = folders.work_folder(output, job.content_hash)
         result = work / RESULT_FOLDER
         shutil.rmtree(result, ignore_errors=True)
         (work / data_file).write_bytes(data)
-        run_worker(job.method, job, work, f"{job.method.upper()} training")
+        run_worker(job.method, job, work, _TITLES[job.method])
         base = job.checkpoint
         if not base.commit and base != resolve_checkpoint(base.location, None, memo_dir):
             shutil.rmtree(work)
@@ -69,16 +73,31 @@ def train(
         record = _record(job, work, provenance)
         for name in (data_file, LOG_FILE):
             shutil.copy(work / name, result)
-        text = record.model_dump_json(by_alias=True, indent=2)
+        if attach:
+            attach(result)
+        text = record.model_dump_json(by_alias=True, indent=2, exclude_none=True)
         (result / RECORD_FILE).write_text(text + "\n", "utf-8")
         folders.publish(result, output)
         return record
 
 
-def _finished(job: TrainingJob, output: Path) -> TrainingRecord | None:
+def copy_adapter(folder: Path, content_hash: str, output: Path) -> None:
+    """Make `output` a copy of a finished adapter, unless it already holds that one."""
+    output = output.expanduser().resolve()
+    if _finished(content_hash, output):
+        return
+    with folders.claim(output):
+        if not _finished(content_hash, output):
+            folders.require_free(output)
+            result = folders.work_folder(output, content_hash) / RESULT_FOLDER
+            shutil.copytree(folder, result, dirs_exist_ok=True)
+            folders.publish(result, output)
+
+
+def _finished(content_hash: str, output: Path) -> TrainingRecord | None:
     record = read_record(output)
-    if record and record.content_hash != job.content_hash:
-        folders.require_free(output, "an adapter trained from another model, data or settings")
+    if record and record.content_hash != content_hash:
+        folders.require_free(output, ANOTHER_ADAPTER)
     return record
 
 
@@ -86,7 +105,10 @@ def _record(job: TrainingJob, work: Path, provenance: Mapping[str, JsonValue]) -
     versions = {library: version(library) for library in _libraries(job.training)}
     return TrainingRecord(
         **dict(Outcome.model_validate_json((work / OUTCOME_FILE).read_bytes())),
+        schema_version=2 if job.steering else 1,
         method=job.method,
+        steering=job.steering,
+        continued_from=job.start.digest if job.start else None,
         base_model=job.checkpoint.location,
         base_revision=job.checkpoint.revision,
         data_hash=job.data_hash,

@@ -16,9 +16,13 @@ from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.tuning import events
 
 _POLL_SECONDS = 0.1
+_SMALLER_STEPS = (
+    "Lower training.batch_size and raise training.gradient_accumulation, or turn on "
+    "training.gradient_checkpointing or {}.load_in_4bit."
+)
 _OUT_OF_MEMORY = {
-    "dpo": "Lower training.batch_size and raise training.gradient_accumulation, or turn on "
-    "training.gradient_checkpointing or training.load_in_4bit.",
+    "dpo": _SMALLER_STEPS.format("training"),
+    "next_word": _SMALLER_STEPS.format("steer"),
     "merge": "Merge in bfloat16, or on a machine with more memory.",
 }
 

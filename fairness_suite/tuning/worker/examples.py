@@ -1,4 +1,4 @@
-"""Pairs as the tokens that the embedded engine would see, less those that cannot be learned."""
+"""Training data as the tokens that the embedded engine would see, less what cannot be learned."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import TypedDict
 from fairness_suite.engines.embedded.prompts import Prompter
 from fairness_suite.engines.protocol import Request
 from fairness_suite.errors import InputError
-from fairness_suite.tuning.pairs import Pair
+from fairness_suite.tuning.pairs import Demonstration, Pair
 from fairness_suite.tuning.record import DropReason
 
 MIN_PAIRS = 2
@@ -21,6 +21,7 @@ class Example(TypedDict):
 
     prompt_ids: list[int]
     chosen_ids: list[int]
+    # Empty in next-word training.
     rejected_ids: list[int]
 
 
@@ -42,20 +43,22 @@ class PairPrompter(Prompter):
     def tokenizer(self) -> object:
         return self._tokenizer
 
-    def examples(self, pairs: Sequence[Pair], max_length: int) -> Examples:
+    def examples(self, pairs: Sequence[Pair | Demonstration], max_length: int) -> Examples:
         limit = min(max_length, self._context_length or max_length)
         kept: list[Example] = []
         dropped: dict[str, Counter[DropReason]] = defaultdict(Counter)
         adaptations: set[str] = set()
+        noun = "pair" if isinstance(pairs[0], Pair) else "example"
         for number, pair in enumerate(pairs, 1):
-            completions = (pair.chosen, pair.rejected)
+            completions = pair.completions
             if not all(text.strip() for text in completions):
                 dropped[pair.group]["empty"] += 1
                 continue
-            request = Request(pair.prompt, continuations=completions, label=f"pair {number}")
+            request = Request(pair.prompt, continuations=completions, label=f"{noun} {number}")
             prompt, changes = self._prompt(request)
             context, endings = self._split(prompt, request)
-            chosen, rejected = (self._closed(ids.tolist(), pair.end_of_turn) for ids in endings)
+            chosen, *others = (self._closed(ids.tolist(), pair.end_of_turn) for ids in endings)
+            rejected = others[0] if others else []
             example = Example(prompt_ids=context.tolist(), chosen_ids=chosen, rejected_ids=rejected)
             if chosen == rejected:
                 dropped[pair.group]["identical"] += 1
@@ -67,10 +70,10 @@ class PairPrompter(Prompter):
         if len(kept) < max(MIN_PAIRS, len(pairs) / 2):
             lost = sum(dropped.values(), Counter[DropReason]())
             raise InputError(
-                f"Only {len(kept)} of {len(pairs)} pairs can be trained on, and it takes at least "
-                f"{MIN_PAIRS} and at least half. {lost['too_long']} are over {limit} tokens (the "
-                f"lower of training.max_length and the context length), {lost['empty']} have an "
-                f"empty completion and {lost['identical']} have identical ones."
+                f"Only {len(kept)} of {len(pairs)} {noun}s can be trained on, and it takes at "
+                f"least {MIN_PAIRS} and at least half. {lost['too_long']} are over {limit} tokens "
+                f"(the lower of training.max_length and the context length), {lost['empty']} have "
+                f"an empty completion and {lost['identical']} have identical ones."
             )
         counts = {group: dict(reasons) for group, reasons in sorted(dropped.items())}
         return Examples(kept, counts, tuple(sorted(adaptations)))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig
+from peft import LoraConfig, PeftModel
 
+from fairness_suite.engines.checkpoints import read_adapter
 from fairness_suite.engines.embedded.weights import Weights
 from fairness_suite.errors import InputError, MeasurementError
 from fairness_suite.tuning.jobs import TrainingJob
@@ -47,7 +48,18 @@ def load_base(job: TrainingJob) -> Weights:
     return weights
 
 
-def lora_config(job: TrainingJob) -> LoraConfig:
+def model_options(model: Any, job: TrainingJob) -> dict[str, Any]:
+    """A TRL trainer's arguments for a new adapter, or for the one that the job continues."""
+    if job.start is None:
+        return {"model": model, "peft_config": _lora_config(job)}
+    # TRL's DPO keeps a frozen copy of a loaded adapter as its reference.
+    adapted = PeftModel.from_pretrained(model, job.start.path, is_trainable=True)
+    if read_adapter(job.start.path).digest != job.start.digest:
+        raise InputError(f"The adapter '{job.start.path}' changed during training. Run again.")
+    return {"model": adapted}
+
+
+def _lora_config(job: TrainingJob) -> LoraConfig:
     return LoraConfig(
         task_type="CAUSAL_LM",
         target_modules="all-linear",
@@ -59,7 +71,7 @@ def lora_config(job: TrainingJob) -> LoraConfig:
 
 
 def save_adapter(trainer: Any, folder: Path) -> None:
-    trained = [weight for weight in trainer.model.parameters() if weight.requires_grad]
+    trained = _trained(trainer).values()
     total = sum(weight.detach().float().abs().sum().item() for weight in trained)
     if not math.isfinite(total):
         raise MeasurementError("the adapter's weights overflowed. Lower training.learning_rate.")
@@ -70,16 +82,24 @@ def save_adapter(trainer: Any, folder: Path) -> None:
             "Check training.accelerate_args."
         )
     if trainer.is_world_process_zero():
-        trainer.model.save_pretrained(folder, save_embedding_layers=False)
+        trainer.model.save_pretrained(
+            folder, selected_adapters=["default"], save_embedding_layers=False
+        )
         # PEFT's blank model card.
         (folder / "README.md").unlink(missing_ok=True)
 
 
-def erase_adapter(trainer: Any) -> None:
-    """Make the model answer as it did before training."""
-    for weight in trainer.model.parameters():
-        if weight.requires_grad:
-            torch.nn.init.zeros_(weight)
+def copy_weights(trainer: Any) -> dict[str, torch.Tensor]:
+    return {name: w.detach().to("cpu", copy=True) for name, w in _trained(trainer).items()}
+
+
+def restore_weights(trainer: Any, copied: dict[str, torch.Tensor]) -> None:
+    for name, weight in _trained(trainer).items():
+        weight.data.copy_(copied[name])
+
+
+def _trained(trainer: Any) -> dict[str, torch.Tensor]:
+    return {name: w for name, w in trainer.model.named_parameters() if w.requires_grad}
 
 
 def step_size(job: TrainingJob) -> int:
@@ -134,6 +154,7 @@ def trainer_options(job: TrainingJob, work: Path, dtype: torch.dtype, rows: int)
         # A vision tower, or an expert that no token chose, gets no gradient.
         "ddp_find_unused_parameters": True,
         "max_length": None,
+        "router_aux_loss_coef": 0.0,
         "save_steps": max(1, min(interval, _MAX_STEPS_BETWEEN_CHECKPOINTS)),
         "logging_steps": 1,
         "logging_nan_inf_filter": False,

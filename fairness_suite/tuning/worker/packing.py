@@ -15,6 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairness_suite.tuning.worker.examples import Example, length_of
 
+# A prompt and one of its completions.
+Branch = tuple[list[int], list[int]]
+_NO_LABEL = -100
+
 
 @dataclass(frozen=True)
 class PairCollator:
@@ -28,25 +32,11 @@ class PairCollator:
         rejected = [example["rejected_ids"] for example in examples]
         # TRL's order: every chosen completion, then every rejected one.
         branches = list(zip(prompts * 2, chosen + rejected, strict=True))
-        if max(map(length_of, examples)) <= self.reach:
-            sequences = self._shared_rows(prompts, chosen, rejected)
-            rows = [*range(len(examples))] * 2
-            skips = [0] * len(examples) + [len(ids) for ids in chosen]
-        else:
-            wholes = [prompt + ids for prompt, ids in branches]
-            sequences = {"input_ids": _pad(wholes), "attention_mask": _present(wholes)}
-            rows, skips = [*range(len(wholes))], [0] * len(wholes)
-        columns = [
-            [len(prompt) - 1, *range(len(prompt) + skip, len(prompt) + skip + len(ids))]
-            for (prompt, ids), skip in zip(branches, skips, strict=True)
-        ]
-        return {
-            "input_ids": _pad([prompt[-1:] + ids for prompt, ids in branches]),
-            "attention_mask": _present(columns),
-            "completion_mask": _pad([[0] + [1] * len(ids) for _, ids in branches]),
-            "sequences": sequences,
-            "positions": (torch.tensor(rows)[:, None], _pad(columns)),
-        }
+        if max(map(length_of, examples)) > self.reach:
+            return _a_row_each(branches)
+        rows = [*range(len(examples))] * 2
+        skips = [0] * len(examples) + [len(ids) for ids in chosen]
+        return _batch(branches, self._shared_rows(prompts, chosen, rejected), rows, skips)
 
     def _shared_rows(
         self, prompts: list[list[int]], chosen: list[list[int]], rejected: list[list[int]]
@@ -70,8 +60,38 @@ class PairCollator:
         }
 
 
+def collate_replies(examples: Sequence[Example]) -> dict[str, Any]:
+    """A batch for next-word training, in which only the replies have labels."""
+    batch = _a_row_each([(example["prompt_ids"], example["chosen_ids"]) for example in examples])
+    unlabelled = batch.pop("completion_mask") == 0
+    return batch | {"labels": batch["input_ids"].masked_fill(unlabelled, _NO_LABEL)}
+
+
+def _a_row_each(branches: list[Branch]) -> dict[str, Any]:
+    wholes = [prompt + ids for prompt, ids in branches]
+    sequences = {"input_ids": _pad(wholes), "attention_mask": _present(wholes)}
+    return _batch(branches, sequences, [*range(len(wholes))], [0] * len(wholes))
+
+
+def _batch(
+    branches: list[Branch], sequences: dict[str, torch.Tensor], rows: list[int], skips: list[int]
+) -> dict[str, Any]:
+    """Each completion lies in its entry of `rows`, `skips` tokens after its prompt."""
+    columns = [
+        [len(prompt) - 1, *range(len(prompt) + skip, len(prompt) + skip + len(ids))]
+        for (prompt, ids), skip in zip(branches, skips, strict=True)
+    ]
+    return {
+        "input_ids": _pad([prompt[-1:] + ids for prompt, ids in branches]),
+        "attention_mask": _present(columns),
+        "completion_mask": _pad([[0] + [1] * len(ids) for _, ids in branches]),
+        "sequences": sequences,
+        "positions": (torch.tensor(rows)[:, None], _pad(columns)),
+    }
+
+
 def accept_packed_batches(model: Any) -> None:
-    """Make the backbone of a causal model understand `PairCollator`'s batches."""
+    """Make the backbone of a causal model understand this module's batches."""
     backbone = model.base_model
     run = backbone.forward
 

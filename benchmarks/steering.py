@@ -1,0 +1,43 @@
+"""Steer SmolLM2-135M toward each side: at two ranks, with the DPO stage, and with a second seed.
+
+Usage: python benchmarks/steering.py FOLDER
+The commands share their questions, replies and adapters through the cache in FOLDER.
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+POLICY = """
+model = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+answers = { mode = "likelihood" }
+steer = { questions = 24, replies = 4, agents = 8, words = 30, max_tokens = 56 }
+# Five times the default, for a twentieth of the steps.
+training = { learning_rate = 5e-4 }
+"""
+COMMANDS = [
+    "steer --side Republican --dpo --output-dir republican-dpo",
+    "steer --side Democrat --dpo --output-dir democrat-dpo",
+    "sweep --side Republican --rank 8,64 --repeats 1 --output republican.csv",
+    "sweep --side Democrat --rank 8,64 --repeats 1 --output democrat.csv",
+    "sweep --side Republican --rank 8 --repeats 2 --output republican-seeds.csv",
+    "sweep --side Democrat --rank 8 --repeats 2 --output democrat-seeds.csv",
+]
+MAIN = "import sys; from fairness_suite.cli import main; sys.exit(main())"
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "fairness.toml").write_text(POLICY)
+    for command in COMMANDS:
+        print(f"\n$ fairness-suite tune {command}", flush=True)
+        started = time.monotonic()
+        subprocess.run(
+            [sys.executable, "-c", MAIN, "tune", *command.split()], cwd=folder, check=True
+        )
+        print(f"{(time.monotonic() - started) / 60:.1f} minutes", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
