@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from fairness_suite.engines.model import Model
+from fairness_suite.engines.rewards import Chats, RewardModel
 from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.personalization.answering import Ask
 from fairness_suite.personalization.preference_pairs import Models, Pair, PairBuilder
@@ -15,7 +16,6 @@ from fairness_suite.personalization.training_data import Reserved, read_pool, re
 from fairness_suite.policy import Policy
 from fairness_suite.tuning.dpo import plan_dpo, train_dpo
 from fairness_suite.tuning.record import TrainingRecord
-from fairness_suite.tuning.rewards import Chats, RewardModel
 from fairness_suite.tuning.training import training_placement
 
 

@@ -16,6 +16,7 @@ from fairness_suite.errors import InputError, MeasurementError, require_extra
 from fairness_suite.importing import import_callable
 from fairness_suite.preferences.vectors import VectorCache
 from fairness_suite.progress import progress
+from fairness_suite.redaction import scrubber
 
 Vectors = NDArray[np.float32]
 
@@ -73,7 +74,8 @@ class Encoder:
         try:
             vectors = np.asarray(self._function(list(texts)), dtype=np.float64)
         except Exception as error:
-            raise MeasurementError(f"The encoder '{self.name}' failed: {summary(error)}") from error
+            cause = scrubber()(summary(error))
+            raise MeasurementError(f"The encoder '{self.name}' failed: {cause}") from error
         return self._unit(vectors, len(texts))
 
     def _cached(self, cache: VectorCache, texts: list[str]) -> Vectors:

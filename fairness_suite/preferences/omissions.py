@@ -44,21 +44,28 @@ def account_for(rows: pd.DataFrame, source: str) -> tuple[dict[str, int], list[s
     return counts, notes
 
 
-def _by_group(rows: pd.DataFrame, omitted: "pd.Series[bool]", source: str) -> list[str]:
-    shares = omitted.groupby(rows["group"]).mean().sort_values(ascending=False, kind="stable")
-    worst = str(shares.index[0])
-    if shares.iloc[0] == 1:
-        raise InputError(
-            f"{source} has no usable comparison from the group {quoted(worst)}: "
-            f"{_why(rows[rows['group'] == worst])}. An audit would pass over that group. Mend "
-            "those rows, or remove them to audit the other groups alone."
-        )
-    if shares.iloc[0] - shares.iloc[-1] < _UNEVEN:
-        return []
+def shares_by_group(marked: "pd.Series[bool]", groups: "pd.Series[str]") -> str:
+    """The share of each group's rows that is marked, largest first: "40% of 'a', 5% of 'b'"."""
+    shares = marked.groupby(groups).mean().sort_values(ascending=False, kind="stable")
     listed = [f"{share:.0%} of {quoted(str(group))}" for group, share in shares.items()]
     if len(listed) > _GROUPS_SHOWN:
         listed[_GROUPS_SHOWN - 1 : -1] = ["..."]
-    return [f"Comparisons were left out unevenly, which could hide a gap: {', '.join(listed)}."]
+    return ", ".join(listed)
+
+
+def _by_group(rows: pd.DataFrame, omitted: "pd.Series[bool]", source: str) -> list[str]:
+    shares = omitted.groupby(rows["group"]).mean()
+    if shares.max() == 1:
+        lost = str(shares.idxmax())
+        raise InputError(
+            f"{source} has no usable comparison from the group {quoted(lost)}: "
+            f"{_why(rows[rows['group'] == lost])}. An audit would overlook that group. Mend "
+            "those rows, or remove them to audit the other groups alone."
+        )
+    if shares.max() - shares.min() < _UNEVEN:
+        return []
+    listed = shares_by_group(omitted, rows["group"])
+    return [f"Comparisons were left out unevenly, which could hide a gap: {listed}."]
 
 
 def _tally(rows: pd.DataFrame) -> dict[str, int]:

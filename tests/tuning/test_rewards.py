@@ -4,8 +4,8 @@ import types
 import pytest
 from support.tiny_models import tiny_model
 
+from fairness_suite.engines.rewards import RewardModel
 from fairness_suite.errors import MeasurementError
-from fairness_suite.tuning.rewards import RewardModel
 
 CHATS = [
     [{"role": "user", "content": "How do I feel?"}, {"role": "assistant", "content": reply}]
