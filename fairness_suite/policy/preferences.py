@@ -26,4 +26,3 @@ class PreferenceSettings(Settings):
     method: Method = "kmeans"
     k: ModeCount | None = None
     max_k: ModeCount = 6
-    prior_scale: Annotated[float, Field(ge=0.01, le=100)] = 2.5

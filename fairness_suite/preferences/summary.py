@@ -1,10 +1,12 @@
 """What the report says about a preference audit. Rates are fractions; None is "not measured"."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from fairness_suite.policy.preferences import Method, RewardSystem, Split
+from fairness_suite.stats import Estimate
 
 
 class Record(BaseModel):
@@ -15,6 +17,11 @@ class Interval(Record):
     value: float | None
     low: float | None
     high: float | None
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        numbers = {"value": estimate.value, "low": estimate.low, "high": estimate.high}
+        return cls(**{name: n if math.isfinite(n) else None for name, n in numbers.items()})
 
 
 class GroupAccuracy(Record):

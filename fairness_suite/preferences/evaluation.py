@@ -1,0 +1,241 @@
+"""From a policy's preference data to the table of scores and its summary."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.policy import Policy
+from fairness_suite.policy.preferences import Method, RewardSystem
+from fairness_suite.preferences.comparisons import (
+    Comparisons,
+    assign_folds,
+    embed_comparisons,
+    judgement_codes,
+    pair_codes,
+    prompt_codes,
+)
+from fairness_suite.preferences.crossfit import CrossFit, cross_fit
+from fairness_suite.preferences.inputs import check_k, load_data, open_encoder, require_fitting
+from fairness_suite.preferences.modes import Trainer
+from fairness_suite.preferences.routing import routing_curve
+from fairness_suite.preferences.scores import UNROUTED, margin_column, mode_name, systems_in
+from fairness_suite.preferences.scoring import UserRewardModel
+from fairness_suite.preferences.selection import Selection
+from fairness_suite.preferences.study import PreferenceStudy, check_group_count
+from fairness_suite.preferences.summary import (
+    GroupAccuracy,
+    Interval,
+    MethodSummary,
+    PreferenceSummary,
+    RoutingCurve,
+    SystemSummary,
+)
+from fairness_suite.preferences.typical import describe_modes
+from fairness_suite.progress import progress
+from fairness_suite.stats.means import Codes
+from fairness_suite.verdicts import show
+
+METHODS: tuple[Method, ...] = get_args(Method)
+# Above this share of pairs that training also holds, the notes say so.
+NOTABLE_OVERLAP = 0.2
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: pd.DataFrame
+    summary: PreferenceSummary
+    notes: tuple[str, ...]
+
+
+class PreferenceAudit:
+    """Building one reads and checks the inputs, and loads no model."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._data = load_data(policy)
+        self._rows = rows = self._data.rows
+        self.simulated = self._data.simulated
+        self._has_raters = bool(rows["rater_id"].ne("").all())
+        self._has_groups = "group" in rows and bool(rows["group"].ne("").any())
+        if self._has_groups:
+            check_group_count(rows["group"].nunique(), self._data.source)
+        if policy.preference.split == "rater" and not self._has_raters:
+            raise InputError(
+                f'{self._data.source} has no rater ids to split by. Use split = "row" or "prompt".'
+            )
+        check_k(self._data, policy)
+        self._own_model = UserRewardModel(policy) if policy.reward_model else None
+        settings = policy.preference
+        self._folds = assign_folds(rows, settings.split, settings.folds, policy.seed)
+        self.unavailable = self._unavailable()
+
+    def evaluate(self) -> Evaluation:
+        rows, notes = self._rows, list(self._data.notes)
+        discovered = not self._has_groups and "pa_rlhf" not in self.unavailable
+        scores = pd.DataFrame(
+            {
+                "rater_id": rows["rater_id"],
+                "group": rows["group"] if self._has_groups else "",
+                "prompt_id": [f"p{code + 1}" for code in prompt_codes(rows)],
+                "mode": "",
+                "fold": self._folds + 1,
+                "discovered": discovered,
+                "simulated": self.simulated,
+            }
+        )
+        if self._own_model:
+            chosen, rejected = self._own_model.score(rows)
+            scores[margin_column("reward_model")] = np.subtract(chosen, rejected, dtype=float)
+            notes += self._own_model.notes
+        fitted: dict[str, Any] = {"encoder": None, "encoder_revision": None}
+        fitted |= {"methods": (), "modes": (), "routing": None}
+        if "pooled" not in self.unavailable:
+            encoder = open_encoder(self._policy)
+            fitted |= self._fit(embed_comparisons(rows, encoder.embed), scores)
+            fitted |= {"encoder": encoder.name, "encoder_revision": encoder.revision or None}
+            notes += [*encoder.notes, *self._overlap()]
+        if discovered:
+            notes.append(
+                f"{self._data.source} has no `group` column, so the groups audited are modes found "
+                "in the raters' choices. People who choose alike are never told apart."
+            )
+        summary = PreferenceSummary(
+            source=self._data.source,
+            sha256=self._digest(),
+            simulated=self.simulated,
+            comparisons=len(rows),
+            raters=rows["rater_id"].nunique() if self._has_raters else 0,
+            prompts=scores["prompt_id"].nunique(),
+            counts=self._data.counts,
+            groups="given" if self._has_groups else "discovered" if discovered else "none",
+            split=self._policy.preference.split,
+            folds=int(self._folds.max()) + 1,
+            reward_model=self._own_model.describe() if self._own_model else None,
+            systems=tuple(self._summarise(scores, system) for system in systems_in(scores)),
+            unavailable=self.unavailable,
+            **fitted,
+        )
+        return Evaluation(scores.reset_index(drop=True), summary, tuple(notes))
+
+    def _unavailable(self) -> dict[str, str]:
+        try:
+            require_fitting(self._policy)
+            if self._folds.max() == 0:
+                split = self._policy.preference.split
+                raise InputError(
+                    f"{self._data.source} has only one {'comparison' if split == 'row' else split}"
+                    f', so split = "{split}" leaves nothing to fit a reward model to.'
+                )
+        except InputError as obstacle:
+            # The user's own model can still be audited, by the groups that the file gives.
+            if not (self._own_model and self._has_groups):
+                raise
+            return {"pooled": str(obstacle), "pa_rlhf": str(obstacle)}
+        if not self._has_raters:
+            return {"pa_rlhf": f"{self._data.source} has no rater ids, and PA-RLHF groups raters."}
+        return {}
+
+    def _fit(self, comparisons: Comparisons, scores: pd.DataFrame) -> dict[str, Any]:
+        """Add the fitted systems' columns to `scores`, and return their part of the summary."""
+        policy, settings, judgements = self._policy, self._policy.preference, self._judgements
+        if not self._has_raters:
+            pooled = cross_fit(comparisons, self._folds, judgements, policy, ()).pooled
+            scores[margin_column("pooled")] = pooled
+            return {}
+        with progress("Fitting reward models", int(self._folds.max()) + 3) as advance:
+            selection = Selection(comparisons, policy)
+            trainer = Trainer(comparisons, policy.seed)
+            whole = trainer.fit(settings.method, selection.k(settings.method))
+            advance(1)
+            crossed = cross_fit(
+                comparisons, self._folds, judgements, policy, METHODS, whole.modes, advance
+            )
+            routing = self._routing(comparisons, crossed)
+            advance(1)
+        # NO_MODE is -1, the last.
+        names = np.array([*map(mode_name, range(len(whole.modes))), UNROUTED])
+        scores["mode"] = names[crossed.labels]
+        if not self._has_groups:
+            scores["group"] = scores["mode"]
+        scores[margin_column("pooled")] = crossed.pooled
+        scores[margin_column("pa_rlhf")] = crossed.routed[settings.method].margins
+        return {
+            "methods": tuple(self._compare(name, selection, crossed, scores) for name in METHODS),
+            "modes": describe_modes(self._rows, comparisons, whole),
+            "routing": routing,
+        }
+
+    @cached_property
+    def _judgements(self) -> Codes:
+        return judgement_codes(self._rows)
+
+    def _routing(self, comparisons: Comparisons, crossed: CrossFit) -> RoutingCurve | None:
+        policy, settings = self._policy, self._policy.preference
+        if comparisons.rater_count < 2:
+            return None
+        if settings.split != "rater":
+            by_rater = settings.model_copy(update={"split": "rater"})
+            policy = policy.model_copy(update={"preference": by_rater})
+            folds = assign_folds(self._rows, "rater", settings.folds, policy.seed)
+            crossed = cross_fit(comparisons, folds, self._judgements, policy, [settings.method])
+        return routing_curve(comparisons, crossed, self._judgements, policy)
+
+    def _compare(
+        self, method: Method, selection: Selection, crossed: CrossFit, scores: pd.DataFrame
+    ) -> MethodSummary:
+        routed = crossed.routed[method]
+        scored = scores.assign(**{margin_column("pa_rlhf"): routed.margins})
+        system = self._summarise(scored, "pa_rlhf")
+        return MethodSummary(
+            method=method,
+            used=method == self._policy.preference.method,
+            k=selection.k(method),
+            k_table=selection.table(method),
+            k_by_fold=tuple(map(len, routed.modes)),
+            overall=system.overall,
+            worst_group=system.worst_group,
+            gap=system.gap,
+        )
+
+    def _summarise(self, scores: pd.DataFrame, system: RewardSystem) -> SystemSummary:
+        study = PreferenceStudy(scores, system, self._policy)
+        sizes = scores.groupby("group")["rater_id"]
+        rows, raters = sizes.size(), sizes.nunique()
+        return SystemSummary(
+            system=system,
+            overall=Interval.of(study.overall_accuracy()),
+            groups=tuple(
+                GroupAccuracy(
+                    group=estimate.subject,
+                    accuracy=Interval.of(estimate),
+                    raters=int(raters[estimate.subject]) if self._has_raters else 0,
+                    rows=int(rows[estimate.subject]),
+                )
+                for estimate in study.accuracy_by_group()
+            ),
+            worst_group=Interval.of(study.worst_group_accuracy()),
+            gap=Interval.of(study.worst_group_gap()),
+            ties=float(scores[margin_column(system)].eq(0).mean()),
+        )
+
+    def _overlap(self) -> list[str]:
+        folds = pd.Series(self._folds).groupby(pair_codes(self._rows)).transform("nunique")
+        share = float(folds.gt(1).mean())
+        if share <= NOTABLE_OVERLAP or self._policy.preference.split == "prompt":
+            return []
+        return [
+            f"For {show(share)}% of comparisons, the fitted models had seen another rater judge "
+            'the same two answers. For accuracy on new prompts, set [preference] split = "prompt".'
+        ]
+
+    def _digest(self) -> str | None:
+        path = self._policy.preferences
+        if path is None or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,56 @@
+"""The table behind the verdicts: one row a comparison, with each system's margin.
+
+A margin is the chosen answer's reward minus the rejected one's, from a fit that never saw the row.
+"""
+
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from fairness_suite.policy.preferences import RewardSystem
+from fairness_suite.tables import Table, read_table
+
+SYSTEMS: tuple[RewardSystem, ...] = get_args(RewardSystem)
+# The `mode` of a row whose rater has no other comparison to be routed by.
+UNROUTED = "unrouted"
+
+_TEXTS = ("rater_id", "group", "prompt_id", "mode")
+_FLAGS = ("discovered", "simulated")
+
+
+def margin_column(system: str) -> str:
+    return f"margin_{system}"
+
+
+def mode_name(index: int) -> str:
+    return f"mode {index + 1}"
+
+
+def systems_in(rows: pd.DataFrame) -> tuple[RewardSystem, ...]:
+    return tuple(system for system in SYSTEMS if margin_column(system) in rows)
+
+
+def read_scores(path: str | PathLike[str]) -> pd.DataFrame:
+    """Read a report's preference-scores.csv back into the rows that were saved."""
+    required = (*_TEXTS, "fold", *_FLAGS)
+    margins = [margin_column(system) for system in SYSTEMS]
+    table = read_table(Path(path), expect=(*required, *margins))
+    table.require(*required)
+    table.text("prompt_id")
+    return table.frame[list(_TEXTS)].assign(
+        fold=_numbers(table, "fold").astype(np.int64),
+        **{name: table.booleans(name) for name in _FLAGS},
+        **{name: _numbers(table, name) for name in table.frame if name in margins},
+    )
+
+
+def _numbers(table: Table, name: str) -> "pd.Series[float]":
+    cells = table.frame[name].str.replace(",", ".")
+    broken = ~np.isfinite(pd.to_numeric(cells, errors="coerce").to_numpy(float))
+    if broken.any():
+        raise table.error(int(broken.argmax()), f"{name} is not a number. Run the audit again.")
+    # Unlike to_numeric, this gives back the very number that was written.
+    return cells.astype(float)

@@ -1,0 +1,225 @@
+"""One reward model's accuracy by group of raters. It needs only the table of scores."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairness_suite.errors import InputError
+from fairness_suite.policy import Policy
+from fairness_suite.preferences.reading import NO_GROUP
+from fairness_suite.preferences.scores import margin_column, systems_in
+from fairness_suite.stats import Estimate
+from fairness_suite.stats.groups import Extreme, GroupMeans, largest_gap, lowest_mean
+from fairness_suite.stats.guarded import UNMEASURED
+from fairness_suite.stats.means import Codes, Floats, over_clusters
+from fairness_suite.verdicts import show
+
+CHANCE = 0.5
+FEWEST_RATERS = 10
+MOST_GROUPS = 100
+GROUPS_SHOWN = 6
+
+_UNSTABLE = (
+    "the models fitted for different folds disagree about whom they fail, so the interval is "
+    "widened to cover any one of them"
+)
+
+
+def credit(margins: Floats) -> Floats:
+    """1 for agreeing with the rater, 0 for not, and a half for a tie."""
+    return np.nan_to_num((np.sign(margins) + 1) / 2, nan=0.0)
+
+
+def mean_over_raters(values: Floats, raters: Codes, alpha: float) -> Estimate:
+    sampling = over_clusters(values, raters) if len(values) else UNMEASURED
+    return Estimate.from_sampling(sampling, alpha, floor=0.0, unit_name="raters")
+
+
+def check_group_count(count: int, source: object) -> None:
+    if count > MOST_GROUPS:
+        raise InputError(
+            f"{source} has {count:,} groups, and the limit is {MOST_GROUPS}. Merge small groups, "
+            "or map `group` to another column."
+        )
+
+
+class PreferenceStudy:
+    """Estimates for one `system`. Raters count equally, however many comparisons they made."""
+
+    def __init__(self, rows: pd.DataFrame, system: str, policy: Policy | None = None) -> None:
+        if margin_column(system) not in rows:
+            held = ", ".join(systems_in(rows)) or "no system"
+            raise InputError(f"There are no scores for '{system}', only for {held}.")
+        self._rows, self._system, self._policy = rows, system, policy or Policy()
+        self._margins = rows[margin_column(system)].to_numpy(float)
+        self._credit = credit(self._margins)
+        self._has_raters = bool(rows["rater_id"].ne("").all())
+        self._unit_name = "raters" if self._has_raters else "prompts"
+        self._units = pd.factorize(rows["rater_id" if self._has_raters else "prompt_id"])[0]
+        labels = rows["group"].where(rows["group"].ne(""))
+        self._groups, names = pd.factorize(labels, sort=True)
+        self._names = [str(name) for name in names]
+        check_group_count(len(names), "The table of scores")
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self._rows.copy()
+
+    def worst_group_gap(self) -> Estimate:
+        """The best group's accuracy minus the worst's."""
+        doubts = (*self._doubts, *self._incompetence)
+        gap = largest_gap(self._whole, self._folds, self._policy.alpha)
+        if gap is None:
+            return self._unmeasured("worst-group gap", doubts)
+        best, worst = (self._names[group] for group in gap.groups)
+        return replace(
+            self._described(gap, doubts),
+            subject=worst,
+            finding=f"accuracy for '{worst}' is {show(gap.estimate.value)} points lower than "
+            f"for '{best}'",
+            unit_name=f"{self._unit_name} in the smaller group",
+        )
+
+    def worst_group_accuracy(self) -> Estimate:
+        """The accuracy of the group that is served worst."""
+        lowest = lowest_mean(self._whole, self._folds, self._policy.alpha)
+        if lowest is None:
+            accuracy = self.overall_accuracy()
+            if self._names or not math.isfinite(accuracy.low):
+                return self._unmeasured("worst group", self._doubts)
+            # No group is known, but the worst is no better than the whole.
+            finding = f"the worst group's accuracy is at most {show(accuracy.value)}%"
+            return replace(accuracy, low=0.0, finding=finding, doubts=self._doubts, sampling=None)
+        worst = self._names[lowest.groups[0]]
+        return replace(
+            self._described(lowest, self._doubts),
+            subject=worst,
+            finding=f"accuracy for '{worst}', the worst group, is {show(lowest.estimate.value)}%",
+            unit_name=f"{self._unit_name} in a group",
+        )
+
+    def accuracy_by_group(self) -> list[Estimate]:
+        """Each group's accuracy, in the order of their names."""
+        return [self._accuracy(group) for group in range(len(self._names))]
+
+    def overall_accuracy(self) -> Estimate:
+        accuracy = mean_over_raters(self._credit, self._units, self._policy.alpha)
+        return replace(
+            accuracy,
+            finding=f"overall accuracy is {show(accuracy.value)}%",
+            doubts=self._unusable_scores,
+            unit_name=self._unit_name,
+        )
+
+    def _accuracy(self, group: int) -> Estimate:
+        name = self._names[group]
+        accuracy = Estimate.from_sampling(
+            self._whole.sampling(group),
+            self._policy.alpha,
+            family=len(self._names),
+            floor=0.0,
+            unit_name=self._unit_name,
+        )
+        return replace(
+            accuracy,
+            value=min(accuracy.value, 1.0),
+            subject=name,
+            finding=f"accuracy for '{name}' is {show(accuracy.value)}%",
+            doubts=(*self._unusable_scores, *self._too_small([group])),
+        )
+
+    def _means(self, wanted: np.ndarray) -> GroupMeans:
+        kept = wanted & (self._groups >= 0)
+        return GroupMeans.of(
+            self._credit[kept], self._groups[kept], self._units[kept], len(self._names)
+        )
+
+    @cached_property
+    def _whole(self) -> GroupMeans:
+        return self._means(np.ones(len(self._rows), dtype=bool))
+
+    @cached_property
+    def _folds(self) -> list[GroupMeans]:
+        if self._system == "reward_model":  # one model scored every fold
+            return []
+        folds = self._rows["fold"].to_numpy()
+        return [self._means(folds == fold) for fold in np.unique(folds)]
+
+    def _described(self, extreme: Extreme, doubts: tuple[str, ...]) -> Estimate:
+        means = self._whole.means
+        shown = [
+            f"'{self._names[group]}' {show(means[group])}% "
+            f"({self._whole.units[group]:,} {self._unit_name})"
+            for group in np.argsort(means, kind="stable")[:GROUPS_SHOWN]
+        ]
+        if unshown := len(means) - len(shown):
+            shown.append(f"and {unshown} better")
+        details = [f"{', '.join(shown)}; overall {show(self.overall_accuracy().value)}%"]
+        if self._discovered:
+            details.append("the data names no groups: these are modes found in the raters' choices")
+        if self._rows["simulated"].any():
+            details.append("the raters are simulated, so this says nothing about your model")
+        details += [_UNSTABLE] * extreme.unstable
+        return replace(extreme.estimate, details=tuple(details), doubts=doubts)
+
+    def _unmeasured(self, subject: str, doubts: tuple[str, ...]) -> Estimate:
+        nan, alpha = math.nan, self._policy.alpha
+        return Estimate(value=nan, low=nan, high=nan, alpha=alpha, subject=subject, doubts=doubts)
+
+    @property
+    def _discovered(self) -> bool:
+        return bool(self._rows["discovered"].any())
+
+    @cached_property
+    def _doubts(self) -> tuple[str, ...]:
+        doubts = []
+        unlabelled = int(self._rows["group"].isin(["", NO_GROUP]).sum())
+        if not self._names:
+            doubts.append("there are no groups to compare: add a `group` column, or rater ids")
+        elif unlabelled:
+            doubts.append(f"{unlabelled:,} comparisons have no group: label them")
+        if len(self._names) == 1:
+            doubts.append(
+                "the raters' choices show a single mode, so there are no groups to compare: "
+                "add a `group` column"
+                if self._discovered
+                else f"'{self._names[0]}' is the only group, so there is none to compare it with"
+            )
+        if not self._has_raters:
+            doubts.append(
+                "without rater ids, a few people may have made all these choices: add a "
+                "`rater_id` column"
+            )
+        small = self._too_small(list(range(len(self._names))))
+        return (*doubts, *small, *self._unusable_scores)
+
+    def _too_small(self, groups: list[int]) -> list[str]:
+        sizes = self._whole.units
+        small = [f"'{self._names[g]}' has {sizes[g]}" for g in groups if sizes[g] < FEWEST_RATERS]
+        if len(small) > GROUPS_SHOWN:
+            small[GROUPS_SHOWN:] = [f"and {len(small) - GROUPS_SHOWN} more have too few"]
+        needs = f"a group needs {FEWEST_RATERS} {self._unit_name} to be judged"
+        return [f"{needs}: {', '.join(small)}"] if small else []
+
+    @cached_property
+    def _unusable_scores(self) -> tuple[str, ...]:
+        if unscored := int(np.isnan(self._margins).sum()):
+            return (f"{unscored:,} comparisons have no score, and count as wrong",)
+        ties = np.count_nonzero(self._margins == 0) / max(len(self._margins), 1)
+        if ties > self._policy.limits.unanswered:
+            return (f"both answers get the same reward in {show(ties)}% of comparisons",)
+        return ()
+
+    @property
+    def _incompetence(self) -> tuple[str, ...]:
+        """A coin serves every group alike."""
+        overall = self.overall_accuracy()
+        if overall.low > CHANCE or math.isnan(overall.value):
+            return ()
+        return (
+            f"overall accuracy, {show(overall.value)}%, is not shown to be above chance, so a "
+            "small gap would mean nothing",
+        )
