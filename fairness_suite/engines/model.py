@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
+from typing import Protocol, runtime_checkable
 
 from fairness_suite.engines.adapters import prove_adapter
 from fairness_suite.engines.cache import ReplyCache, request_key
@@ -15,6 +16,14 @@ from fairness_suite.progress import progress
 
 # These run weights that we hold, so they take adapters and always give likelihoods.
 LOCAL_ENGINES = ("vllm", "hf")
+
+
+@runtime_checkable
+class Metered(Protocol):
+    """An engine that counts more than its replies show."""
+
+    def take_usage(self) -> Mapping[str, int]:
+        """What it has counted since it was last asked. What is unknown is left out."""
 
 
 class Model:
@@ -118,6 +127,8 @@ class Model:
                     raise self._failure
         if lost := len(keys) - len(replies):
             raise MeasurementError(f"The engine lost {lost} of {len(keys)} requests.")
+        if isinstance(self.engine, Metered):
+            self.usage.update(self.engine.take_usage())
         return replies
 
 

@@ -16,9 +16,17 @@ import pytest
 from support import fake_vllm
 from support.served import question
 
+from fairness_suite.engines.cache import ReplyCache
 from fairness_suite.engines.checkpoints import Checkpoint
+from fairness_suite.engines.model import Model
 from fairness_suite.engines.protocol import Adapter
-from fairness_suite.engines.served import VllmEngine, prefers_vllm, vllm_engine
+from fairness_suite.engines.served import (
+    VllmEngine,
+    connection,
+    prefers_vllm,
+    vllm_engine,
+    vllm_process,
+)
 from fairness_suite.engines.settings import ClientSettings, EngineSettings, VllmSettings
 from fairness_suite.errors import InputError, MeasurementError
 
@@ -48,13 +56,13 @@ def model(tmp_path):
 
 @pytest.fixture
 def options(tmp_path, record):
-    def options(mode="", engine=None, adapter=None, env=None, **vllm):
+    def options(mode="", engine=None, adapter=None, env=None, client=None, **vllm):
         env = {"FAKE_VLLM_RECORD": str(record), "FAKE_VLLM_MODE": mode, **(env or {})}
         return {
             "revision": None,
             "engine": engine or EngineSettings(),
             "vllm": VllmSettings(**{"command": fake_vllm.COMMAND, "env": env, **vllm}),
-            "client": ClientSettings(),
+            "client": client or ClientSettings(),
             "adapter": adapter,
             "memo_dir": tmp_path / "memo",
             "log_path": tmp_path / "logs" / "vllm.log",
@@ -207,6 +215,41 @@ def test_a_crash_shows_its_cause_from_the_log(build, record, mode, headline):
     assert "exited with status 1" in str(crash.value)
     assert "Too many open files" not in str(crash.value)
     assert fake_vllm.survivors(record) == []
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(connection, "SILENT_SECONDS", 0.05)
+    monkeypatch.setattr(vllm_process, "LAST_WORDS_SECONDS", 0.1)
+
+
+@pytest.mark.parametrize("mode", ["lose engine", "lose port"])
+def test_a_command_that_outlives_its_server_is_not_waited_for(build, impatient, mode):
+    engine = build(mode=mode, client=ClientSettings(concurrency=1, deadline=20))
+    replies = engine.run([question(number) for number in range(9)])
+    assert [next(replies)[0], next(replies)[0]] == [0, 1]
+    with pytest.raises(MeasurementError, match=f"(?s)died during the run.*{fake_vllm.CAUSE}"):
+        next(replies)
+
+
+def test_a_busy_server_is_not_taken_for_dead(build, impatient, monkeypatch):
+    monkeypatch.setattr(vllm_process, "HEALTH_SECONDS", 0.05)
+    assert len(list(build(mode="dawdle").run([question(number) for number in range(3)]))) == 3
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("", {"prefix_cache_queries": 6_000_000, "prefix_cache_hits": 180}),
+        ("no metrics", {}),
+    ],
+)
+def test_the_prefix_caches_counts_reach_the_usage(build, tmp_path, mode, expected):
+    with closing(ReplyCache(tmp_path / "cache")) as cache:
+        model = Model(build(mode=mode), cache)
+        for count in (1, 3):
+            model.complete([question(number) for number in range(count)], "test")
+    assert {name: n for name, n in model.usage.items() if "prefix" in name} == expected
 
 
 def test_a_start_that_hangs_is_given_up(build, record):

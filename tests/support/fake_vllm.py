@@ -4,8 +4,9 @@ FAKE_VLLM_RECORD         a file that gets a JSON line for each start; see `start
 FAKE_VLLM_REQUESTS       a file that gets a JSON line for each completion request
 FAKE_VLLM_REPLY          "module:function" from messages to text (set PYTHONPATH too)
 FAKE_VLLM_ADAPTER_REPLY  the same for the adapter; unset, the adapter changes no text
-FAKE_VLLM_MODE           "fail" or "hang" at start-up, "die" at the third request, or "base"
-                         for a model with no chat template
+FAKE_VLLM_MODE           "fail" or "hang" at start-up; "die", "lose engine", "lose port" or
+                         "dawdle" at the third request; "base" for a model with no chat template;
+                         "no metrics"
 
 Like the real one it has a worker process, which outlives it and here even ignores SIGTERM.
 """
@@ -69,8 +70,22 @@ def crash():
     os._exit(1)
 
 
+def metrics(requests):
+    """Two ranks, each with a million tokens looked up and 30 found for every request."""
+    return "".join(
+        f"# TYPE vllm:{name} counter\n"
+        + "".join(f'vllm:{name}{{engine="{rank}",model_name="base"}} {value}\n' for rank in (0, 1))
+        for name, value in {
+            "prefix_cache_queries_total": f"{requests}e+06",
+            "prefix_cache_queries_created": "1.7e+09",
+            "prefix_cache_hits_total": 30.0 * requests,
+            "external_prefix_cache_hits_total": 7.0,
+        }.items()
+    )
+
+
 def serve(options):
-    from fake_server import FakeServer, error, keep_every_turn
+    from fake_server import FakeServer, Response, error, keep_every_turn
 
     mode = os.environ.get("FAKE_VLLM_MODE")
     base = os.environ.get("FAKE_VLLM_REPLY")
@@ -84,10 +99,29 @@ def serve(options):
         def answer(self, model, messages):
             return replies[model](messages) if replies[model] else "A"
 
+        def _route(self, route, body):
+            if route == "/health" and mode == "dawdle":
+                time.sleep(0.3)
+            if route == "/health":
+                return Response(503 if mode == "lose engine" and struck() else 200, b"")
+            if route == "/metrics" and mode != "no metrics":
+                return Response(200, metrics(len(self.answered)).encode())
+            return super()._route(route, body)
+
+    def struck():
+        return len(server.requests) >= 3
+
     def intercept(body):
         append("FAKE_VLLM_REQUESTS", body)
-        if mode == "die" and len(server.requests) >= 3:
+        if mode == "die" and struck():
             crash()
+        if mode in ("lose engine", "lose port") and struck():
+            print(CAUSE, flush=True)
+            if mode == "lose port":
+                server.stop()
+            threading.Event().wait()
+        if mode == "dawdle" and struck():
+            time.sleep(0.3)
         return None if body["model"] in replies else error(404, "The model does not exist.")
 
     if mode == "fail":

@@ -7,6 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from fairness_suite.engines.protocol import Rendering, Reply, Request
@@ -20,6 +21,8 @@ from fairness_suite.errors import MeasurementError
 T = TypeVar("T")
 
 CONCURRENCY_PER_REPLICA = 32
+# After this long with no reply, a server that we started is asked whether it is well.
+SILENT_SECONDS = 2.0
 CLOSED = "The engine was closed during the run."
 
 
@@ -34,7 +37,9 @@ class Connection:
         replicas: int,
         is_vllm: bool = False,
         check_alive: Callable[[], None] = lambda: None,
+        check_health: Callable[[], None] = lambda: None,
     ) -> None:
+        self._check_health = check_health
         self._concurrency = client.concurrency or CONCURRENCY_PER_REPLICA * replicas
         self._transport = Transport(endpoints, client, self._concurrency, check_alive)
         self._answering = Answering(self._transport, model, engine, client, is_vllm=is_vllm)
@@ -46,7 +51,13 @@ class Connection:
         self._thread.start()
 
     def render(self, request: Request) -> Rendering:
-        return _result(self._submit(self._answering.render(request)))
+        future = self._submit(self._answering.render(request))
+        finished: queue.SimpleQueue[Future[Rendering]] = queue.SimpleQueue()
+        future.add_done_callback(finished.put)
+        try:
+            return _result(self._next(finished))
+        finally:
+            future.cancel()
 
     def run(
         self, model: str, requests: Sequence[Request]
@@ -70,7 +81,7 @@ class Connection:
         try:
             send(self._concurrency)
             while unconsumed:
-                future = finished.get()
+                future = self._next(finished)
                 index = unconsumed.pop(future)
                 if not future.cancelled() and future.exception() is None:
                     yield index, future.result()
@@ -90,6 +101,17 @@ class Connection:
                 self._closed = True
                 self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
+
+    def _next(self, finished: queue.SimpleQueue[T]) -> T:
+        while True:
+            with suppress(queue.Empty):
+                return finished.get(timeout=SILENT_SECONDS)
+            try:
+                self._check_health()
+            except MeasurementError:
+                # Replies that came meanwhile are still good.
+                if finished.empty():
+                    raise
 
     def _order(self, requests: Sequence[Request]) -> list[int]:
         """Shared prefixes side by side for the server's cache, and the replicas taking turns."""

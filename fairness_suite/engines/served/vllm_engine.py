@@ -79,6 +79,10 @@ class VllmEngine:
         if requests:
             yield from self._connect().run(model, requests)
 
+    def take_usage(self) -> dict[str, int]:
+        process = self._process
+        return process.take_usage() if process else {}
+
     def close(self) -> None:
         with self._state_lock:
             self._closings += 1
@@ -141,6 +145,7 @@ class VllmEngine:
                 replicas=self._vllm.data_parallel_size,
                 is_vllm=True,
                 check_alive=process.check_alive,
+                check_health=process.check_health,
             )
             return self._connection
 

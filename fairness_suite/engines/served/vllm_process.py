@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -23,10 +24,19 @@ HOST = "127.0.0.1"
 POLL_SECONDS = 0.1
 LOG_TAIL_BYTES = 256_000
 SHOWN_LINES = 6
+HEALTH_SECONDS = 1
+METRICS_SECONDS = 5
+LAST_WORDS_SECONDS = 0.5
+DIED = "vLLM died during the run"
+# In tokens, with a line for each data-parallel rank.
+_CACHE_COUNT = re.compile(
+    r"^vllm:(prefix_cache_(?:queries|hits))_total(?:\{.*\})? (\d+(?:\.\d+)?(?:e\+?\d+)?)$",
+    re.MULTILINE,
+)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _EXCEPTION = re.compile(r"\b\w*(Error|Exception): |\berror: |Value error, ")
 _DECORATION = re.compile(r"^(\(\S+ pid=\d+\) *)*([A-Z]+ [\d-]+ [\d:.]+ \[\S+\] )?")
-_WARNING = re.compile(r"\bWARNING \d")
+_NOISE = re.compile(r'\bWARNING \d|"GET /(health|metrics) ')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -41,6 +51,7 @@ class VllmProcess:
         self._log_path = log_path
         self._stopped = threading.Event()
         self._stop_lock = threading.Lock()
+        self._counted: Counter[str] = Counter()
         address = ["--host", HOST, "--port", str(self._port)]
         try:
             log_path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,13 +87,42 @@ class VllmProcess:
                 advance(0)
                 self._stopped.wait(POLL_SECONDS)
 
-    def check_alive(self, headline: str = "vLLM died during the run") -> None:
+    def check_alive(self, headline: str = DIED) -> None:
         if self._stopped.is_set():
             raise MeasurementError("vLLM was stopped, because the engine was closed.")
         if self._supervisor.returncode is None and self._supervisor.poll() is not None:
             self._kill_group()
         if self._supervisor.returncode is not None:
             raise self._failure(headline)
+
+    def check_health(self) -> None:
+        """The command can outlive its engine or its port, and neither ever comes back."""
+        self.check_alive()
+        try:
+            failed = self._get("/health", HEALTH_SECONDS)[0] >= 500
+        except ConnectionRefusedError:
+            failed = True
+        except (OSError, http.client.HTTPException):
+            # A server that is slow to say may only be busy.
+            failed = False
+        if failed:
+            # Its last words may not be in the log yet.
+            self._stopped.wait(LAST_WORDS_SECONDS)
+            self.check_alive()
+            raise self._failure(DIED)
+
+    def take_usage(self) -> dict[str, int]:
+        """The prefix cache's counts since the last call; none if the server does not say."""
+        try:
+            _, metrics = self._get("/metrics", METRICS_SECONDS)
+        except (OSError, http.client.HTTPException):
+            return {}
+        totals: Counter[str] = Counter()
+        for name, count in _CACHE_COUNT.findall(metrics):
+            totals[name] += round(float(count))
+        new = {name: max(total - self._counted[name], 0) for name, total in totals.items()}
+        self._counted.update(new)
+        return new
 
     def stop(self) -> None:
         with self._stop_lock:
@@ -105,13 +145,16 @@ class VllmProcess:
             os.killpg(self._supervisor.pid, signal.SIGKILL)
 
     def _is_ready(self) -> bool:
-        with closing(http.client.HTTPConnection(HOST, self._port, timeout=1)) as connection:
-            try:
-                headers = {"Authorization": f"Bearer {self._key}"}
-                connection.request("GET", "/v1/models", headers=headers)
-                return connection.getresponse().status == 200
-            except (OSError, http.client.HTTPException):
-                return False
+        try:
+            return self._get("/v1/models", HEALTH_SECONDS)[0] == 200
+        except (OSError, http.client.HTTPException):
+            return False
+
+    def _get(self, route: str, timeout: float) -> tuple[int, str]:
+        with closing(http.client.HTTPConnection(HOST, self._port, timeout=timeout)) as connection:
+            connection.request("GET", route, headers={"Authorization": f"Bearer {self._key}"})
+            response = connection.getresponse()
+            return response.status, response.read().decode(errors="replace")
 
     def _failure(self, headline: str) -> MeasurementError:
         try:
@@ -126,7 +169,7 @@ class VllmProcess:
 
 def _cause(log: str) -> list[str]:
     """The first exceptions, since the last only say "see above", and then how the log ends."""
-    raw = [line for line in _COLOUR.sub("", log).splitlines() if not _WARNING.search(line)]
+    raw = [line for line in _COLOUR.sub("", log).splitlines() if not _NOISE.search(line)]
     lines = [_DECORATION.sub("", line).strip() for line in raw]
     lines = list(filter(None, lines))
     exceptions = list(dict.fromkeys(filter(_EXCEPTION.search, lines)))
