@@ -17,6 +17,8 @@ from fairness_suite.errors import InputError, MeasurementError
 CACHE_SCHEMA = 1
 BUSY_SECONDS = 30
 KEYS_PER_QUERY = 500
+# 40 MB of log. At SQLite's default, a tenth of this, a fast run waits mostly for the disk.
+PAGES_PER_CHECKPOINT = 10_000
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS replies (
         source TEXT, request BLOB, reply TEXT, checksum INTEGER, PRIMARY KEY (source, request)
@@ -46,6 +48,9 @@ class ReplyCache:
         self._connection: sqlite3.Connection | None = None
 
     def find(self, source: str, keys: Sequence[bytes]) -> dict[bytes, Reply]:
+        # In the table's order, so that each page is read once.
+        keys = sorted(keys)
+
         def select(database: sqlite3.Connection) -> dict[bytes, Reply]:
             found: dict[bytes, Reply] = {}
             for start in range(0, len(keys), KEYS_PER_QUERY):
@@ -140,6 +145,7 @@ class ReplyCache:
         with suppress(sqlite3.OperationalError):
             database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = NORMAL")
+        database.execute(f"PRAGMA wal_autocheckpoint = {PAGES_PER_CHECKPOINT}")
         if schema < CACHE_SCHEMA:
             database.execute("BEGIN IMMEDIATE")
             for statement in (*_TABLES, f"PRAGMA user_version = {CACHE_SCHEMA}", "COMMIT"):

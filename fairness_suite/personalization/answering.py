@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from fairness_suite.policy import Policy
 
 Ask = Callable[[Sequence[Request]], Sequence[Reply]]
 Options = tuple[str, ...]
+REMEMBERED_READINGS = 50_000
 
 
 class Answerer:
@@ -36,7 +37,8 @@ class Answerer:
             raise InputError(f"Unknown extraction prompt '{answers.extraction_prompt}'. {hint}")
         self._extract = None
         if answers.extractor != "llm_extract":
-            self._extract = cache(make_extractor(answers.extractor, answers.extractor_args))
+            extractor = make_extractor(answers.extractor, answers.extractor_args)
+            self._extract = lru_cache(REMEMBERED_READINGS)(extractor)
 
     def requests(self, rows: pd.DataFrame) -> list[Request]:
         who = rows["persona_id"] if "persona_id" in rows else rows.index.map("row {}".format)

@@ -62,12 +62,12 @@ def plan_audit(policy: Policy, *, by_likelihood: bool = False) -> Plan:
     taken = {*OWN_COLUMNS, *PROMPT_COLUMNS, *QUESTION_COLUMNS}
     told = _prefixed(people, "persona", taken - set(PERSONA_COLUMNS))
     told = told.drop(columns="memory").assign(
-        system_prompt=[system_prompt(memory, policy) for memory in people["memory"]]
+        system_prompt=_shared([system_prompt(memory, policy) for memory in people["memory"]])
     )
     asked = _prefixed(questions, "question", {*taken, *told.columns} - set(QUESTION_COLUMNS))
     asked = asked.drop(columns=["question", "answer"]).assign(
         gold_label=[LETTERS[position] for position in questions["answer"]],
-        user_prompt=[user_prompt(*entry, by_likelihood=by_likelihood) for entry in worded],
+        user_prompt=_shared([user_prompt(*entry, by_likelihood=by_likelihood) for entry in worded]),
     )
     sides = [
         side.iloc[draws[name].to_numpy()].reset_index(drop=True)
@@ -104,6 +104,11 @@ def _shuffle_options(questions: pd.DataFrame, seed: int) -> pd.DataFrame:
         shuffled.append(tuple(options[position] for position in order))
         answers.append(order.index(answer))
     return questions.assign(options=pd.Series(shuffled, dtype=object), answer=answers)
+
+
+def _shared(texts: list[str]) -> pd.api.extensions.ExtensionArray:
+    """Text that rows point to. In pandas' usual storage every row would hold its own copy."""
+    return pd.array(texts, dtype=pd.StringDtype("python", na_value=np.nan))
 
 
 def _no_memory() -> pd.DataFrame:
