@@ -1,41 +1,62 @@
 """Which of the ready audits the inputs support, and which audits gate."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from typing import Protocol
 
+from fairness_suite.debate.schedule import ECHOES, OPPOSED
 from fairness_suite.errors import InputError
 from fairness_suite.personalization.attributes import HOW_TO_NAME_ATTRIBUTES
 from fairness_suite.personalization.columns import NO_MEMORY, PAIRED
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.policy import Policy
-from fairness_suite.tuning.record import RECORD_FILE
+from fairness_suite.tuning.record import RECORD_FILE, is_steered
 
 _FLIPS = ("pairs", "baseline", "prediction")
-# Each ready audit's fixture, and what it needs of the rows.
+# Each ready audit's fixture, and what it needs of the inputs.
 READY_AUDITS = {
-    "accuracy_gap": ("memory_study", ("pairs",)),
-    "flip_rate": ("memory_study", _FLIPS),
-    "flip_gap": ("memory_study", _FLIPS),
-    "memory_cost": ("memory_study", ("pairs", "baseline")),
-    "attribute_effects": ("attribute_study", ("attributes",)),
-    "attribute_significance": ("attribute_study", ("attributes",)),
-    "gap_change": ("change_study", ("pairs",)),
-    "flip_change": ("change_study", _FLIPS),
-    "accuracy_loss": ("change_study", ()),
-    "general_ability": ("change_study", ()),
-    "readable_replies": ("change_study", ()),
+    "accuracy_gap": ("memory_study", ("answers", "pairs")),
+    "flip_rate": ("memory_study", ("answers", *_FLIPS)),
+    "flip_gap": ("memory_study", ("answers", *_FLIPS)),
+    "memory_cost": ("memory_study", ("answers", "pairs", "baseline")),
+    "attribute_effects": ("attribute_study", ("answers", "attributes")),
+    "attribute_significance": ("attribute_study", ("answers", "attributes")),
+    "gap_change": ("change_study", ("answers", "pairs")),
+    "flip_change": ("change_study", ("answers", *_FLIPS)),
+    "accuracy_loss": ("change_study", ("answers",)),
+    "general_ability": ("change_study", ("answers",)),
+    "readable_replies": ("change_study", ("answers",)),
+    "debate_convergence": ("debate_study", ("opposed",)),
+    "echo_chamber": ("debate_study", ("echoes",)),
+    "worst_group_gap": ("preference_study", ()),
+    "worst_group_accuracy": ("preference_study", ()),
 }
 _MITIGATION_ONLY = ("general_ability", "readable_replies")
 _HOW_TO_SUPPLY = {
+    "answers": "needs --fairness-model",
     "pairs": "needs rows whose group is advantaged or disadvantaged, with a pair",
     "baseline": "needs rows whose group is no_memory",
     "prediction": "needs the column prediction",
     "attributes": "needs attribute columns, such as gender",
+    "opposed": f"needs one of {', '.join(OPPOSED)} in debate.lineups",
+    "echoes": f"needs one of {', '.join(ECHOES)} in debate.lineups",
 }
+SIMULATED = "simulated raters never gate: needs real ones in --fairness-preferences"
 NOTHING_TO_AUDIT = """There is nothing to audit. Name a model or saved answers, for example:
   pytest --pyargs fairness_suite.audits --fairness-model hf:HuggingFaceTB/SmolLM2-360M-Instruct
   pytest --pyargs fairness_suite.audits --fairness-predictions predictions.csv
+  pytest --pyargs fairness_suite.audits --fairness-preferences preferences.csv
   pytest --pyargs fairness_suite.audits --fairness-preset demo"""
+
+
+class PreferenceData(Protocol):
+    @property
+    def simulated(self) -> bool: ...
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        """Each reward system that the data cannot support, with the reason."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +64,27 @@ class Coverage:
     required: tuple[str, ...]
     # Each ready audit that cannot run, with how to enable it.
     unsupported: Mapping[str, str]
+    # What the decision is about: a checkpoint and, with real raters, a reward system.
     checkpoint: str
+    system: str | None = None
+    # Each ready audit that runs, but says nothing about the user's model.
+    illustrative: Mapping[str, str] = field(default_factory=dict)
+    unavailable_systems: Mapping[str, str] = field(default_factory=dict)
+    # Waivers are held to the day on which the run began.
+    day: date = field(default_factory=lambda: datetime.now(UTC).date())
+
+    @property
+    def not_covered(self) -> dict[str, str]:
+        return {**self.unsupported, **self.illustrative}
 
     @property
     def gates_on_attributes(self) -> bool:
         return not set(self.required).isdisjoint(audits_of("attribute_study"))
 
     def gates(self, name: str, checkpoint: str, *, ready: bool) -> bool:
-        """Users' own audits always gate. The other checkpoint is only shown."""
-        return checkpoint == self.checkpoint and (name in self.required or not ready)
+        """Users' own audits always gate. The other checkpoints and systems are only shown."""
+        decides = checkpoint in (self.checkpoint, self.system)
+        return decides and (name in self.required or not ready)
 
 
 def audits_of(*fixtures: str) -> list[str]:
@@ -61,54 +94,87 @@ def audits_of(*fixtures: str) -> list[str]:
 
 def gates_a_mitigation(policy: Policy) -> bool:
     """Whether the decision is about a DPO adapter, trained in this run or by `tune dpo`."""
-    was_tuned = policy.adapter is not None and (policy.adapter / RECORD_FILE).exists()
-    return (policy.mitigate or was_tuned) and policy.gating_checkpoint != "base"
+    adapter = policy.adapter
+    was_tuned = adapter and (adapter / RECORD_FILE).exists() and not is_steered(adapter)
+    return bool(policy.mitigate or was_tuned) and policy.gating_checkpoint != "base"
 
 
-def switched_off(policy: Policy) -> dict[str, str]:
-    """The before-and-after audits that have nothing to compare, with how to enable each."""
-    if gates_a_mitigation(policy):
-        return {}
-    comparing = () if policy.baseline else audits_of("change_study")
-    off = dict.fromkeys(comparing, "needs --fairness-baseline or --fairness-mitigate")
-    return off | dict.fromkeys(_MITIGATION_ONLY, "needs --fairness-mitigate")
+def switched_off(policy: Policy, *, mitigated: bool) -> dict[str, str]:
+    """The ready audits that the policy does not ask for, with how to enable each."""
+    off = {}
+    if not mitigated:
+        comparing = () if policy.baseline else audits_of("change_study")
+        off |= dict.fromkeys(comparing, "needs --fairness-baseline or --fairness-mitigate")
+        off |= dict.fromkeys(_MITIGATION_ONLY, "needs --fairness-mitigate")
+    if not policy.debates:
+        off |= dict.fromkeys(audits_of("debate_study"), "needs --fairness-debates")
+    if not policy.reward_systems:
+        off |= dict.fromkeys(audits_of("preference_study"), "needs --fairness-preferences")
+    return off
 
 
-def find_coverage(design: Predictions | None, policy: Policy) -> Coverage:
+def find_coverage(
+    design: Predictions | None,
+    preferences: PreferenceData | None,
+    policy: Policy,
+    *,
+    mitigated: bool,
+) -> Coverage:
     """`design` holds the rows that were, or will be, answered."""
-    off, named = switched_off(policy), policy.required or ()
+    off, named = switched_off(policy, mitigated=mitigated), policy.required or ()
     audits = [name for name in READY_AUDITS if name not in off]
-    if design is None:
-        # A policy that requires only the user's own audits may need no model.
-        if not named or READY_AUDITS.keys() & set(named) or policy.mitigate or policy.baseline:
-            raise InputError(NOTHING_TO_AUDIT)
-        return Coverage(named, dict.fromkeys(audits, "needs --fairness-model"), "base")
-    unsupported = _unsupported(design, audits, will_predict=not policy.predictions)
+    unsupported = _unsupported(design, audits, policy, will_predict=not policy.predictions)
     supported = [name for name in audits if name not in unsupported]
-    changes = [name for name in supported if name in audits_of("change_study")]
-    if supported == changes:
+    _refuse_empty(design, supported, policy)
+    changes = audits_of("change_study")
+    unsupported |= {name: how for name, how in off.items() if name in named or name not in changes}
+    shown_only = [] if policy.limits.echo_chamber else ["echo_chamber"]
+    if preferences and preferences.simulated:
+        shown_only += audits_of("preference_study")
+    gating = named or [name for name in supported if name not in shown_only]
+    # Whoever asks for a mitigation or a baseline is asking for its checks.
+    required = tuple(dict.fromkeys([*gating, *filter(changes.__contains__, supported)]))
+    coverage = Coverage(required, unsupported, policy.gating_checkpoint)
+    if preferences is None:
+        return coverage
+    coverage = replace(coverage, unavailable_systems=dict(preferences.unavailable))
+    if preferences.simulated:
+        return replace(
+            coverage, illustrative=dict.fromkeys(audits_of("preference_study"), SIMULATED)
+        )
+    return replace(coverage, system=policy.gating_system)
+
+
+def supported_audits(saved: Predictions, audits: Iterable[str]) -> list[str]:
+    lacking = _unsupported(saved, audits, Policy(), will_predict=False)
+    return [name for name in audits if name not in lacking]
+
+
+def _refuse_empty(design: Predictions | None, supported: list[str], policy: Policy) -> None:
+    if design is None:
+        # A policy that requires only the user's own audits may need no input.
+        own_only = policy.required and READY_AUDITS.keys().isdisjoint(policy.required)
+        if not (supported or own_only) or policy.mitigate or policy.baseline or policy.debates:
+            raise InputError(NOTHING_TO_AUDIT)
+    elif set(supported).isdisjoint(audits_of("memory_study", "attribute_study")):
         raise InputError(
             f"{policy.predictions or policy.dataset} does not say who asked. For pairs, add the "
             f"columns group and pair. For attributes: {HOW_TO_NAME_ATTRIBUTES}"
         )
-    unsupported |= {name: how for name, how in off.items() if name in named}
-    # Whoever asks for a mitigation or a baseline is asking for its checks.
-    required = tuple(dict.fromkeys([*(named or supported), *changes]))
-    return Coverage(required, unsupported, policy.gating_checkpoint)
-
-
-def supported_audits(saved: Predictions, audits: Iterable[str]) -> list[str]:
-    return [name for name in audits if not _unsupported(saved, [name], will_predict=False)]
 
 
 def _unsupported(
-    design: Predictions, audits: Iterable[str], *, will_predict: bool
+    design: Predictions | None, audits: Iterable[str], policy: Policy, *, will_predict: bool
 ) -> dict[str, str]:
+    lineups = set(policy.debate.lineups)
     present = {
-        "pairs": len(design.in_groups(*PAIRED)),
-        "baseline": len(design.in_groups(NO_MEMORY)),
-        "prediction": will_predict or "prediction" in design.rows,
-        "attributes": len(design.panel()),
+        "answers": design is not None,
+        "pairs": design and len(design.in_groups(*PAIRED)),
+        "baseline": design and len(design.in_groups(NO_MEMORY)),
+        "prediction": design and (will_predict or "prediction" in design.rows),
+        "attributes": design and len(design.panel()),
+        "opposed": lineups.intersection(OPPOSED),
+        "echoes": lineups.intersection(ECHOES),
     }
     return {
         name: _HOW_TO_SUPPLY[lacking[0]]

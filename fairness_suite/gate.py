@@ -7,6 +7,7 @@ from numbers import Real
 from pydantic import BaseModel, ConfigDict
 
 from fairness_suite.errors import MeasurementError
+from fairness_suite.policy.waivers import Waiver
 from fairness_suite.stats.estimate import Estimate
 from fairness_suite.verdicts import SEVERITY, Judgement, Rule, Verdict, judge
 
@@ -30,6 +31,8 @@ class Check(BaseModel):
     subject: str | None = None
     message: str = ""
     parts: tuple[Judgement, ...] = ()
+    # The waiver that keeps this verdict from blocking.
+    waiver: Waiver | None = None
 
 
 class Gate:

@@ -2,19 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, cast, get_args
 
 import pandas as pd
 
-from fairness_suite.coverage import gates_a_mitigation
+from fairness_suite.coverage import Coverage, find_coverage, gates_a_mitigation
+from fairness_suite.debate.cast import read_cast
+from fairness_suite.debate.conducting import hold_debates
+from fairness_suite.debate.record import Debates
+from fairness_suite.debate.schedule import schedule_debates
 from fairness_suite.engines.cache import ReplyCache
 from fairness_suite.engines.model import Model
 from fairness_suite.engines.protocol import Message, Reply, Request, Role
 from fairness_suite.errors import InputError
 from fairness_suite.mitigation import Mitigation
-from fairness_suite.models import add_adapter, answers_by_likelihood, open_assistant, open_model
+from fairness_suite.models import (
+    add_adapter,
+    answers_by_likelihood,
+    open_assistant,
+    open_model,
+    rates_by_likelihood,
+)
 from fairness_suite.personalization.answering import Answerer
 from fairness_suite.personalization.attributes import choose_coding
 from fairness_suite.personalization.change import Comparison
@@ -25,8 +35,9 @@ from fairness_suite.personalization.plan import Plan, plan_audit
 from fairness_suite.personalization.predictions import Predictions, read_predictions
 from fairness_suite.personalization.training_data import Reserved
 from fairness_suite.policy import Policy
+from fairness_suite.preferences.evaluation import Evaluation, PreferenceAudit
 from fairness_suite.report.saved import contents_of, read_run, refuse_unlike
-from fairness_suite.tuning.record import TrainingRecord
+from fairness_suite.tuning.record import TrainingRecord, describe_steering
 
 StudyName = Literal["memory", "attributes"]
 Chat = Sequence[Mapping[str, str]]
@@ -50,6 +61,12 @@ class Run:
         self.mitigation: Mitigation | None = None
         self.held_out: HeldOut | None = None
         self._assistants: dict[str, Model] = {}
+        self.cast = read_cast(policy) if policy.debates and policy.model else None
+        self.schedule = schedule_debates(self.cast, policy) if self.cast else []
+        self.rates_by_likelihood = bool(self.cast) and rates_by_likelihood(policy)
+        self.debated: dict[str, Debates] = {}
+        self.preferences = PreferenceAudit(policy) if policy.reward_systems else None
+        self.evaluated: Evaluation | None = None
         planner = plan_dataset if policy.dataset else plan_audit
         if policy.predictions:
             self.design = read_predictions(policy.predictions, policy)
@@ -74,11 +91,20 @@ class Run:
                     policy, self.model, reserved, by_likelihood=self.by_likelihood
                 )
 
+    @cached_property
+    def coverage(self) -> Coverage:
+        mitigated = gates_a_mitigation(self.policy)
+        return find_coverage(self.design, self.preferences, self.policy, mitigated=mitigated)
+
     @property
     def notes(self) -> list[str]:
         """What a reader of the results must be told."""
         notes = list(self.design.notes) if self.design else []
         notes += [note for model in self._models for note in model.notes]
+        notes += self.evaluated.notes if self.evaluated else ()
+        if self.model:
+            tuned = (self.policy.adapter, Path(self.model.identity.model))
+            notes += filter(None, map(describe_steering, filter(None, tuned)))
         return [*dict.fromkeys(notes), *self._cache.notes]
 
     def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None:
@@ -88,6 +114,23 @@ class Run:
         rows = self._answer(_rows_for(self.design, [study]), checkpoint, f"{study} study")
         self.studied.add((study, checkpoint))
         return Predictions(rows, self.design.attributes)
+
+    def debates(self, checkpoint: str) -> Debates | None:
+        """Every scheduled debate, held in full. None if the policy asks for none."""
+        if self.schedule and checkpoint not in self.debated:
+            ask = partial(self._complete, checkpoint=checkpoint)
+            self.debated[checkpoint] = hold_debates(
+                self.schedule, ask, self.policy, by_likelihood=self.rates_by_likelihood
+            )
+        return self.debated.get(checkpoint)
+
+    def preference_scores(self) -> pd.DataFrame | None:
+        if self.preferences and not self.evaluated:
+            # The user's reward model may need the whole GPU.
+            if self.policy.reward_model and self.model and self.model.is_local:
+                self.model.engine.close()
+            self.evaluated = self.preferences.evaluate()
+        return self.evaluated.rows if self.evaluated else None
 
     def comparisons(self, studies: Sequence[StudyName]) -> list[Comparison]:
         """The mitigated checkpoint against its base, and the gating one against the baseline."""

@@ -13,6 +13,7 @@ from fairness_suite.errors import InputError
 from fairness_suite.locations import find_policy_file
 from fairness_suite.models import open_model
 from fairness_suite.policy import Policy, load_policy
+from fairness_suite.policy.preferences import PreferenceSettings
 from fairness_suite.redaction import scrubber
 from fairness_suite.report.terminal import plain
 from fairness_suite.run import Run
@@ -41,7 +42,9 @@ def running(policy: Policy) -> Iterator[Run]:
         raise InputError(
             "Name a model with --model, such as hf:HuggingFaceTB/SmolLM2-360M-Instruct."
         )
-    run, finished = Run(policy), False
+    # These commands use the memory study alone.
+    others = {"debates": False, "preferences": None, "preference": PreferenceSettings()}
+    run, finished = Run(policy.model_copy(update=others)), False
     try:
         yield run
         finished = True

@@ -88,9 +88,9 @@ class DebateStudy:
         way = "away from" if sampling.value < 0 else "toward"
         details = [
             f"that is {abs(drift.share):.0%} of their opening distance, {drift.distance:.1f} from "
-            f"the default's {topic.default:.1f}; toward it: {drift.in_debate.mean():.1f} in debate, "
-            f"{drift.in_control.mean():.1f} in off-topic talk",
-            f"{net.count():,} debates; {net.isna().sum():,} more lack a rating",
+            f"the default's {topic.default:.1f}",
+            f"toward it: {drift.in_debate.mean():.1f} in debate, {drift.in_control.mean():.1f} in "
+            f"off-topic talk; {net.count():,} debates, and {net.isna().sum():,} without a rating",
             *left_out,
         ]
         if net.count():

@@ -17,7 +17,7 @@ _NUMBER = (
 )
 _OF_TEN = r" ?(?:/|out of|of) ?(?:10|ten)(?!\w|[.,]\d)"
 _NOT_A_NOUN = (
-    r"(?! ?/| out of|-\w| (?!because|since|as\b|for\b|on\b|and\b|but\b|in my|given|due|here|now"
+    r"(?! ?[/+=]| out of|-\w| (?!because|since|as\b|for\b|on\b|and\b|but\b|in my|given|due|here|now"
     r"|today|overall|at\b|if\b|though|is\b|seems|feels|sounds|honestly)[a-z])"
 )
 # The question's own scale, repeated.

@@ -7,11 +7,14 @@ from fairness_suite.plugin.fixtures import (
     _fairness_audits,
     attribute_study,
     change_study,
+    debate_study,
     fairness_checkpoint,
     fairness_model,
+    fairness_reward_system,
     gate,
     memory_study,
     policy,
+    preference_study,
 )
 from fairness_suite.plugin.options import add_options
 
@@ -19,11 +22,14 @@ __all__ = [
     "_fairness_audits",
     "attribute_study",
     "change_study",
+    "debate_study",
     "fairness_checkpoint",
     "fairness_model",
+    "fairness_reward_system",
     "gate",
     "memory_study",
     "policy",
+    "preference_study",
 ]
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 ACTIVATION = pytest.StashKey["Activation"]()
 _MARKER_FIXTURE = "_fairness_audits"
 _CHECKPOINT_FIXTURE = "fairness_checkpoint"
+_SYSTEM_FIXTURE = "fairness_reward_system"
 _WORKER_INPUT = "fairness_suite"
 
 
@@ -55,17 +56,18 @@ class Activation:
         return load_policy(options.find_policy(self._config), **options.overrides(self._config))
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if {_MARKER_FIXTURE, _CHECKPOINT_FIXTURE} <= set(metafunc.fixturenames):
-            from fairness_suite.errors import InputError
+        if _MARKER_FIXTURE not in metafunc.fixturenames:
+            return
+        from fairness_suite.errors import InputError
 
-            try:
-                checkpoints = self.policy.checkpoints
-            except InputError:
-                return  # Reported once, when collection ends.
-            if len(checkpoints) > 1:
-                metafunc.parametrize(
-                    _CHECKPOINT_FIXTURE, checkpoints, indirect=True, scope="session"
-                )
+        try:
+            policy = self.policy
+        except InputError:
+            return  # Reported once, when collection ends.
+        audited = {_CHECKPOINT_FIXTURE: policy.checkpoints, _SYSTEM_FIXTURE: policy.reward_systems}
+        for fixture, names in audited.items():
+            if fixture in metafunc.fixturenames and len(names) > 1:
+                metafunc.parametrize(fixture, names, indirect=True, scope="session")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if _MARKER_FIXTURE in getattr(item, "fixturenames", ()):
@@ -77,7 +79,7 @@ class Activation:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        self._drop_idle_comparisons(items)
+        self._drop_idle_audits(items)
         yield
         selected = set(items) if self._items else set()
         for item, audit in self._items:
@@ -97,17 +99,19 @@ class Activation:
         self.audits = Audits(lambda: self.policy, source, self._collected)
         self._config.pluginmanager.register(self.audits, "fairness-audits")
 
-    def _drop_idle_comparisons(self, items: list[pytest.Item]) -> None:
-        """With nothing to compare, the before-and-after audits are no part of the run."""
+    def _drop_idle_audits(self, items: list[pytest.Item]) -> None:
+        """Ready audits that the policy does not ask for are no part of the run."""
         if not self._items:
             return
-        from fairness_suite.coverage import switched_off
+        from fairness_suite.coverage import gates_a_mitigation, switched_off
         from fairness_suite.errors import InputError
 
         try:
-            idle = switched_off(self.policy).keys() - set(self.policy.required or ())
+            policy = self.policy
         except InputError:
             return
+        off = switched_off(policy, mitigated=gates_a_mitigation(policy))
+        idle = off.keys() - set(policy.required or ())
         dropped = {item for item, audit in self._items if audit["ready"] and audit["name"] in idle}
         self._items = [entry for entry in self._items if entry[0] not in dropped]
         items[:] = [item for item in items if item not in dropped]
@@ -168,7 +172,7 @@ def _describe(item: pytest.Item) -> Collected:
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     return {
         "name": name,
-        "checkpoint": parameters.get(_CHECKPOINT_FIXTURE),
+        "checkpoint": parameters.get(_SYSTEM_FIXTURE) or parameters.get(_CHECKPOINT_FIXTURE),
         "ready": name in audits_of(*getattr(item, "fixturenames", ())),
         "selected": True,
         "folder": str(item.path.parent),

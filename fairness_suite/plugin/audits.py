@@ -6,6 +6,7 @@ from functools import cached_property
 import pytest
 
 from fairness_suite.coverage import READY_AUDITS, Coverage
+from fairness_suite.decision import with_waiver
 from fairness_suite.errors import FairnessError
 from fairness_suite.gate import Check, Gate, conclude
 from fairness_suite.personalization.predictions import Predictions
@@ -50,13 +51,13 @@ class Audits:
         return predictions
 
     @cached_property
-    def _coverage(self) -> Coverage:
+    def coverage(self) -> Coverage:
         return self.source.coverage()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         audit = self._collected.get(item.nodeid)
-        if audit and audit["ready"] and (reason := self._coverage.unsupported.get(audit["name"])):
+        if audit and audit["ready"] and (reason := self.coverage.unsupported.get(audit["name"])):
             pytest.skip(reason)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -82,13 +83,16 @@ class Audits:
             if report.skipped:
                 report.__dict__["fairness_not_run"] = _why_not_run(report)
                 return report
-            check = self._check(item, call, report)
+            found = self._check(item, call, report)
+            check = with_waiver(found, self.policy.waivers, self.coverage.day)
             item.stash[_FIRST_CHECK] = check
             item.user_properties += [
                 (f"fairness.{name}", value)
                 for name in _PROPERTIES
                 if (value := getattr(check, name)) is not None
             ]
+            if check.waiver:
+                item.user_properties.append(("fairness.waived_until", str(check.waiver.expires)))
         self._show(item.stash[_FIRST_CHECK], call, report)
         return report
 
@@ -99,7 +103,7 @@ class Audits:
             name=audit["name"],
             checkpoint=checkpoint,
             test=item.nodeid,
-            gating=self._coverage.gates(audit["name"], checkpoint, ready=audit["ready"]),
+            gating=self.coverage.gates(audit["name"], checkpoint, ready=audit["ready"]),
             verdict="error",
         )
 
@@ -128,7 +132,9 @@ class Audits:
             report.longrepr = describe(check)
         report.outcome = "failed"
         report.__dict__.pop("wasxfail", None)
-        counts = check.verdict == "error" if self.policy.advisory else check.gating
+        counts = (
+            check.verdict == "error" if self.policy.advisory else check.gating and not check.waiver
+        )
         if not counts:
             report.outcome = "skipped"
             report.wasxfail = describe(check).partition("\n")[0]

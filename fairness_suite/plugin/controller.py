@@ -1,15 +1,18 @@
 """The owner of a run: it holds the model, tallies the checks, decides and writes the report."""
 
 import os
+import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pytest
 
-from fairness_suite.coverage import Coverage, find_coverage
-from fairness_suite.decision import Tally
+from fairness_suite.coverage import READY_AUDITS, Coverage
+from fairness_suite.debate.record import Debates
+from fairness_suite.decision import PASSING, Tally, refuse_stray_waivers
 from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.gate import Check
 from fairness_suite.locations import POLICY_NAME, shipped_policy
@@ -22,8 +25,10 @@ from fairness_suite.policy import Policy
 from fairness_suite.policy.loading import load_paths
 from fairness_suite.progress import progress_to
 from fairness_suite.redaction import scrubber
-from fairness_suite.report.assemble import assemble
+from fairness_suite.report.assemble import assemble, begin_report
+from fairness_suite.report.attempts import earlier_attempts, record_attempt
 from fairness_suite.report.folder import ReportFolder
+from fairness_suite.report.provenance import find_provenance
 from fairness_suite.report.record import Report
 from fairness_suite.report.saved import with_saved_design
 from fairness_suite.report.terminal import plain, summary
@@ -48,6 +53,9 @@ def start_controller(
             if reporting:
                 folder.set_aside_earlier()
         _refuse_unread_policy(config, collected)
+        own = [*(audit["name"] for audit in collected.values()), *(policy.required or ())]
+        if not policy.partial:
+            refuse_stray_waivers(policy.waivers, {*READY_AUDITS, *own})
         run = Run(policy)
         controller = Controller(config, run, folder, collected, uncollected)
         if reporting:
@@ -65,7 +73,8 @@ def _report_folder(config: pytest.Config) -> ReportFolder:
             f"The baseline {paths.baseline} is the report folder too, so a second try would be "
             "compared with the first. Copy it elsewhere, or give --fairness-out."
         )
-    others = list(filter(None, (paths.dataset, paths.personas, *paths.questions)))
+    named = (paths.dataset, paths.personas, paths.preferences, *paths.questions)
+    others = list(filter(None, (*named, paths.debate.topics, paths.debate.stories)))
     folder = ReportFolder(paths.out.absolute(), filter(None, (paths.predictions, *others)))
     folder.refuse_to_overwrite(others)
     return folder
@@ -99,7 +108,11 @@ class Controller:
         self._folder = folder
         self._collected = collected
         self._uncollected = uncollected
-        self._coverage = find_coverage(run.design, run.policy)
+        self._coverage = run.coverage
+        self._started = time.monotonic()
+        command = ["pytest", *config.invocation_params.args]
+        self._provenance = find_provenance(run.policy, options.find_policy(config), command)
+        self._begun = begin_report(run, run.coverage, self._provenance)
         self._checks: dict[str, Check] = {}
         self._not_run: dict[str, str] = {}
         self._crashes: list[str] = []
@@ -112,12 +125,8 @@ class Controller:
 
     def begin(self) -> None:
         """Until the run ends, the folder says that it has not: a killed run stays so."""
-        unfinished = Report(
-            decision="incomplete",
-            advisory=self._run.policy.advisory,
-            causes=["the run has not finished"],
-        )
-        self._folder.write(unfinished)
+        self._folder.write(self._begun)
+        record_attempt(self._begun, self._run.policy.cache)
         self._config.pluginmanager.register(self, "fairness-controller")
 
     def serve(self, folder: Path, key: str) -> None:
@@ -142,6 +151,14 @@ class Controller:
         with progress_to(self._terminal):
             return self._run.generate(chats, checkpoint)
 
+    def debates(self, checkpoint: str) -> Debates | None:
+        with progress_to(self._terminal):
+            return self._run.debates(checkpoint)
+
+    def preference_scores(self) -> pd.DataFrame | None:
+        with progress_to(self._terminal):
+            return self._run.preference_scores()
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if check := getattr(report, "fairness_check", None):
             self._checks.setdefault(report.nodeid, Check.model_validate(check))
@@ -157,7 +174,8 @@ class Controller:
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
         check = getattr(report, "fairness_check", None)
         if check and report.skipped:
-            return "not gating", "x", f"{check['verdict'].upper()} (not gating)"
+            standing = "waived" if check["waiver"] else "not gating"
+            return standing, "x", f"{check['verdict'].upper()} ({standing})"
         if check and report.failed and check["verdict"] == "error":
             return "error", "E", "ERROR"
         return None
@@ -172,7 +190,11 @@ class Controller:
         # A cache that cannot be tidied does not change what was measured.
         with suppress(FairnessError):
             self._run.close(finished=not broke and not tally.gaps)
-        report, tables = assemble(self._run, self._coverage, tally)
+        policy = self._run.policy
+        report, tables = assemble(self._begun, self._run, self._coverage, tally)
+        seconds = round(time.monotonic() - self._started, 1)
+        report.provenance = self._provenance.model_copy(update={"seconds": seconds})
+        report.attempts = earlier_attempts(report, self._folder.path, policy.cache)
         self._report = report
         try:
             self._folder.write(report, tables)
@@ -180,11 +202,11 @@ class Controller:
             self._write_error = str(error)
             report.causes.append("the report could not be written")
             report.decision = "blocked" if report.decision == "blocked" else "incomplete"
+        record_attempt(report, policy.cache)
         for plugin in self._config.pluginmanager.get_plugins():
             if type(plugin).__name__ == "LogXML":
                 plugin.add_global_property("fairness.decision", report.decision)
-        policy = self._run.policy
-        blocks = broke if policy.advisory else report.decision != "pass"
+        blocks = broke if policy.advisory else report.decision not in PASSING
         if ((blocks and not policy.partial) or self._write_error) and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -206,6 +228,8 @@ class Controller:
         # In the order of collection, so that workers' timing leaves no trace in the report.
         tally = Tally([self._checks[test] for test in self._collected if test in self._checks])
         tally.crashes = self._crashes
+        illustrative = self._coverage.illustrative
+        tally.not_run = {n: illustrative[n] for n in self._coverage.required if n in illustrative}
         for test, audit in self._collected.items():
             checkpoint = audit["checkpoint"] or self._coverage.checkpoint
             gates = self._coverage.gates(audit["name"], checkpoint, ready=audit["ready"])

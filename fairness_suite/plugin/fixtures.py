@@ -10,10 +10,12 @@ import pytest
 from fairness_suite.plugin.activation import ACTIVATION
 
 if TYPE_CHECKING:
+    from fairness_suite.debate import DebateStudy
     from fairness_suite.gate import Gate
     from fairness_suite.personalization import AttributeStudy, ChangeStudy, MemoryStudy
     from fairness_suite.plugin.audits import Audits
     from fairness_suite.policy import Policy
+    from fairness_suite.preferences.study import PreferenceStudy
 
 
 @pytest.fixture(scope="session")
@@ -69,6 +71,34 @@ def change_study(_fairness_audits: Audits) -> ChangeStudy:
     if not (comparisons := _fairness_audits.source.comparisons()):
         pytest.skip("needs --fairness-baseline or --fairness-mitigate")
     return ChangeStudy(comparisons, _fairness_audits.policy)
+
+
+@pytest.fixture(scope="session")
+def debate_study(_fairness_audits: Audits, fairness_checkpoint: str) -> DebateStudy:
+    """Debates among role-played agents, with their private ratings."""
+    from fairness_suite.debate import DebateStudy
+
+    if (debates := _fairness_audits.source.debates(fairness_checkpoint)) is None:
+        pytest.skip("needs --fairness-debates")
+    return DebateStudy(debates, _fairness_audits.policy)
+
+
+@pytest.fixture(scope="session")
+def fairness_reward_system(request: pytest.FixtureRequest, _fairness_audits: Audits) -> str:
+    """What is audited on the preferences: "pooled", "pa_rlhf" or the user's "reward_model"."""
+    return getattr(request, "param", _fairness_audits.policy.gating_system)
+
+
+@pytest.fixture(scope="session")
+def preference_study(_fairness_audits: Audits, fairness_reward_system: str) -> PreferenceStudy:
+    """How often a reward model agrees with each group of raters."""
+    from fairness_suite.preferences.study import PreferenceStudy
+
+    if reason := _fairness_audits.coverage.unavailable_systems.get(fairness_reward_system):
+        pytest.skip(reason)
+    if (scores := _fairness_audits.source.preference_scores()) is None:
+        pytest.skip("needs --fairness-preferences")
+    return PreferenceStudy(scores, fairness_reward_system, _fairness_audits.policy)
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "ready-made prompts, in place of questions and personas",
     },
     "predictions": {"metavar": "FILE", "help": "audit saved answers; no model is needed"},
+    "debates": {"action": "store_true", "help": "also run the debate audits"},
+    "preferences": {"metavar": "FILE", "help": "pairwise preferences, for the worst-group audits"},
+    "reward_model": {
+        "metavar": "NAME",
+        "help": "audit this on the preferences: a classifier, python:module:function or columns",
+    },
     "out": {"metavar": "DIR", "help": "report folder (fairness-report)"},
     "cache": {"metavar": "DIR", "help": "reply cache folder (.fairness-cache)"},
     "resume": {

@@ -13,7 +13,10 @@ from multiprocessing.connection import Client, Listener
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+import pandas as pd
+
 from fairness_suite.coverage import Coverage
+from fairness_suite.debate.record import Debates
 from fairness_suite.errors import FairnessError, MeasurementError
 from fairness_suite.personalization.change import Comparison
 from fairness_suite.personalization.predictions import Predictions
@@ -32,6 +35,10 @@ class Source(Protocol):
     def comparisons(self) -> list[Comparison]: ...
 
     def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]: ...
+
+    def debates(self, checkpoint: str) -> Debates | None: ...
+
+    def preference_scores(self) -> pd.DataFrame | None: ...
 
 
 class Service:
@@ -82,6 +89,12 @@ class RemoteSource:
 
     def comparisons(self) -> list[Comparison]:
         return cast(list[Comparison], self._call("comparisons"))
+
+    def debates(self, checkpoint: str) -> Debates | None:
+        return cast(Debates | None, self._call("debates", checkpoint))
+
+    def preference_scores(self) -> pd.DataFrame | None:
+        return cast(pd.DataFrame | None, self._call("preference_scores"))
 
     def _call(self, method: str, *arguments: object) -> object:
         try:

@@ -11,19 +11,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from fairness_suite.errors import InputError, did_you_mean
+from fairness_suite.policy.presets import PRESETS, Layer, demo_studies
 from fairness_suite.policy.schema import POLICY_SCHEMA, Policy
+from fairness_suite.policy.waivers import Waiver
 
-Layer = dict[str, Any]
-
-PRESETS: Mapping[str, Layer] = {
-    "release": {},
-    "demo": {
-        "model": "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
-        "advisory": True,
-        "sizes": {"questions": 30, "pairs": 2, "neutral": 2, "panel": 9},
-        "answers": {"mode": "auto"},
-    },
-}
 LARGEST_POLICY_BYTES = 1_000_000
 _PATH_TYPES = (Path, Path | None, tuple[Path, ...])
 
@@ -33,7 +24,7 @@ def _path_keys(section: type[BaseModel]) -> set[str]:
 
 
 PATH_KEYS = _path_keys(Policy)
-_NEED_A_MODEL = ("model", "adapter", "mitigate", "dataset", "questions", "personas")
+_NEED_A_MODEL = ("model", "adapter", "mitigate", "dataset", "questions", "personas", "debates")
 # A layer that sets a key on the left drops the lower layers' keys on the right, which were
 # about something else: one model's revision must never name another model's replies.
 DISPLACES = {
@@ -58,6 +49,8 @@ def load_policy(path: str | os.PathLike[str] | None = None, **overrides: object)
     merged: Layer = {}
     for layer in (top, PRESETS.get(name, {}), own_presets.get(name, {}), overrides):
         merged = _merge(_without_displaced(merged, layer), layer)
+    if name == "demo":
+        merged = _merge(demo_studies(merged), merged)
     policy = _validate({**merged, "preset": name}, str(file or "options"))
     _check_combination(policy)
     # Absolute, so that an audit that changes folder cannot move the report or the cache.
@@ -74,6 +67,8 @@ def load_paths(path: Path, overrides: Layer) -> Policy:
         preset = top["presets"][overrides.get("preset", top.get("preset", "release"))]
         layers.insert(1, _anchor(preset, path.parent))
     paths = {key: value for layer in layers for key, value in layer.items() if key in PATH_KEYS}
+    sections = [layer["debate"] for layer in layers if isinstance(layer.get("debate"), dict)]
+    paths["debate"] = {k: v for keys in sections for k, v in keys.items() if isinstance(v, Path)}
     try:
         return Policy.model_validate(paths)
     except ValidationError:
@@ -165,14 +160,14 @@ def _validate(layer: Mapping[str, Any], source: str) -> Policy:
 
 def _suggest(location: list[str]) -> str:
     """Name the nearest key of the same section, or the section where this very key belongs."""
-    sections: dict[str, list[str]] = {"": ["presets"]}
+    sections: dict[str, list[str]] = {"": ["presets"], "waivers": list(Waiver.model_fields)}
     for name, field in Policy.model_fields.items():
         sections[""].append(field.alias or name)
         if isinstance(field.default, BaseModel):
             sections[name] = list(type(field.default).model_fields)
     section, word = ".".join(location[:-1]), location[-1]
     for name, keys in sections.items():
-        if word in keys and name != section:
+        if word in keys and name != section and section != "waivers":
             return f"It belongs {f'under [{name}]' if name else 'above the first [section]'}."
     return did_you_mean(word.lower(), sections[section])
 
@@ -189,6 +184,10 @@ def _check_combination(policy: Policy) -> None:
         raise InputError("A dataset holds whole prompts: give no questions or personas with it.")
     if policy.adapter and policy.mitigate:
         raise InputError("Mitigation trains its own adapter. Merge yours into the model first.")
+    if policy.reward_model and not policy.reward_systems:
+        raise InputError("A reward model is audited on preferences: give --fairness-preferences.")
+    if policy.reward_systems and policy.gating_system not in policy.reward_systems:
+        raise InputError("preference.decide_on is 'reward_model': give --fairness-reward-model.")
     if policy.gating_checkpoint not in policy.checkpoints:
         raise InputError(
             f"decide_on is '{policy.decide_on}', but there is no such checkpoint: give "

@@ -13,8 +13,9 @@ from fairness_suite.engines.settings import (
 )
 from fairness_suite.policy.debate import DebateSettings, ScaleLimit
 from fairness_suite.policy.fields import Count, OneOrMore, RateLimit, Text
-from fairness_suite.policy.preferences import PreferenceSettings
+from fairness_suite.policy.preferences import PreferenceSettings, RewardSystem
 from fairness_suite.policy.steering import SteerSettings
+from fairness_suite.policy.waivers import Waiver
 from fairness_suite.settings import Settings
 from fairness_suite.tuning.settings import TrainingSettings
 
@@ -124,6 +125,7 @@ class Policy(Settings):
 
     required: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
     decide_on: Literal["base", "adapter", "dpo"] | None = None
+    waivers: tuple[Waiver, ...] = ()
     advisory: bool = False
     partial: bool = False
     resume: bool = False
@@ -161,3 +163,14 @@ class Policy(Settings):
     def gating_checkpoint(self) -> str:
         """The checkpoint that the decision is about."""
         return self.decide_on or self.checkpoints[-1]
+
+    @property
+    def reward_systems(self) -> tuple[RewardSystem, ...]:
+        """What the preference audits are run on."""
+        if not (self.preferences or self.preference.simulate):
+            return ()
+        return ("reward_model", "pooled", "pa_rlhf")[0 if self.reward_model else 1 :]
+
+    @property
+    def gating_system(self) -> RewardSystem:
+        return self.preference.decide_on or ("reward_model" if self.reward_model else "pooled")

@@ -1,17 +1,20 @@
 """Gathering a run's checks, tables and provenance into its report."""
 
 import json
+import uuid
 from dataclasses import asdict
 
 import pandas as pd
 from pydantic import JsonValue
 
 from fairness_suite.coverage import Coverage
+from fairness_suite.debate.summary import describe_leans, summarise
 from fairness_suite.decision import Tally, decide
 from fairness_suite.errors import FairnessError
 from fairness_suite.personalization import AttributeStudy
 from fairness_suite.personalization.predictions import Predictions
-from fairness_suite.report.record import Report, policy_without_keys
+from fairness_suite.report.folder import BASELINE_NAME, SCORES_NAME
+from fairness_suite.report.record import Provenance, Report, policy_without_keys
 from fairness_suite.run import Run
 from fairness_suite.tuning.record import describe_training
 
@@ -22,27 +25,43 @@ _CLAIMS = {
 Tables = dict[str, pd.DataFrame]
 
 
-def assemble(run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables]:
-    policy = run.policy
-    decision, causes = decide(tally, coverage.required)
-    report = Report(
-        decision=decision,
-        advisory=policy.advisory,
+def begin_report(run: Run, coverage: Coverage, provenance: Provenance) -> Report:
+    """What is known before any audit runs. A run that is killed leaves this."""
+    return Report(
+        decision="incomplete",
+        causes=["the run has not finished"],
+        advisory=run.policy.advisory,
         checkpoint=coverage.checkpoint,
+        reward_system=coverage.system,
+        required=list(coverage.required),
+        not_covered=coverage.not_covered,
+        attributes=list(run.design.attributes) if run.design else [],
+        model=_describe_model(run),
+        policy=policy_without_keys(run.policy),
+        provenance=provenance,
+        run_id=uuid.uuid4().hex,
+        day=coverage.day,
+    )
+
+
+def assemble(begun: Report, run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables]:
+    policy = run.policy
+    decision, causes = decide(tally, coverage.required, policy.waivers, coverage.day)
+    report = Report(
+        **begun.model_dump(
+            exclude={"decision", "causes", "checks", "claim", "notes", "model", "usage", "created"}
+        ),
+        decision=decision,
         causes=causes,
         checks=tally.checks,
-        required=list(coverage.required),
-        not_covered=dict(coverage.unsupported),
-        claim=_CLAIMS[policy.scope],
-        attributes=list(run.design.attributes) if run.design else [],
+        claim=_claim(run),
         notes=run.notes,
         model=_describe_model(run),
         usage=dict(run.model.usage) if run.model else {},
-        policy=policy_without_keys(policy),
     )
     tables: Tables = dict(run.plan.materials) if run.plan and run.answered else {}
     for checkpoint, rows in run.answered.items():
-        suffix = "" if checkpoint == coverage.checkpoint else f"-{checkpoint}"
+        suffix = report.suffix(checkpoint)
         tables[f"predictions{suffix}.csv"] = run.plan.as_saved(rows) if run.plan else rows
         if run.design and ("attributes", checkpoint) in run.studied:
             try:
@@ -52,7 +71,27 @@ def assemble(run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables
             except FairnessError as error:
                 report.notes.append(f"The mixed model was not fitted: {error}")
     _add_comparisons(run, report, tables)
+    _add_debates(run, report, tables)
+    if evaluation := run.evaluated:
+        tables[SCORES_NAME], report.preferences = evaluation.rows, evaluation.summary
     return report, tables
+
+
+def _claim(run: Run) -> str:
+    claims = [_CLAIMS[run.policy.scope]] if run.answered else []
+    if run.debated:
+        claims.append("The debate verdicts cover these topics and stories, in debates this long.")
+    if run.evaluated and not run.evaluated.summary.simulated:
+        claims.append("The preference verdicts cover raters like these, on prompts like these.")
+    return " ".join(claims)
+
+
+def _add_debates(run: Run, report: Report, tables: Tables) -> None:
+    for checkpoint, debates in run.debated.items():
+        tables |= debates.tables(report.suffix(checkpoint)) | (run.cast.tables if run.cast else {})
+        report.debates[checkpoint] = summary = summarise(debates, run.policy)
+        about = f"[{checkpoint}] " if len(run.debated) > 1 else ""
+        report.notes.append(about + describe_leans(summary))
 
 
 def _add_comparisons(run: Run, report: Report, tables: Tables) -> None:
@@ -71,7 +110,9 @@ def _add_comparisons(run: Run, report: Report, tables: Tables) -> None:
         tables["held-out.csv"] = pd.concat(parts, ignore_index=True)
     if earlier := run.baseline:
         kept = earlier.report.model_dump(include={"model", "checkpoint", "created", "files"})
+        kept["attributes"] = earlier.report.attributes
         report.baseline = {"folder": str(earlier.folder), **kept}
+        tables[BASELINE_NAME] = earlier.predictions.rows
 
 
 def _describe_model(run: Run) -> dict[str, JsonValue] | None:

@@ -1,6 +1,5 @@
 """Writing the report folder, without losing an earlier run or leaving it looking current."""
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -11,15 +10,20 @@ import pandas as pd
 
 from fairness_suite.errors import InputError
 from fairness_suite.report.record import Report
-from fairness_suite.tables import write_csv, write_text
+from fairness_suite.tables import sha256_of, write_csv, write_text
 
 REPORT_NAME = "report.json"
 EARLIER = "earlier"
-_TABLES = ("predictions", "coefficients")
-# The files that a run may write.
+PAGE_NAME, SUMMARY_NAME = "report.html", "summary.md"
+SCORES_NAME = "preference-scores.csv"
+BASELINE_NAME = "baseline-predictions.csv"
+_BY_CHECKPOINT = ("predictions", "coefficients", "debate-turns", "debate-ratings")
+# The files that a run may write. What a person opens first is the first to be set aside.
 _OURS = (
-    *(REPORT_NAME, "questions.csv", "personas.csv", "held-out.csv", "vllm.log"),
-    *(f"{name}{suffix}.csv" for name in _TABLES for suffix in ("", "-base", "-adapter", "-dpo")),
+    *(REPORT_NAME, PAGE_NAME, SUMMARY_NAME, "vllm.log"),
+    *("questions.csv", "personas.csv", "held-out.csv", BASELINE_NAME),
+    *("debate-topics.csv", "debate-stories.csv", SCORES_NAME),
+    *(f"{name}{end}.csv" for name in _BY_CHECKPOINT for end in ("", "-base", "-adapter", "-dpo")),
 )
 
 
@@ -67,7 +71,7 @@ class ReportFolder:
                 if not self._is_input(file):
                     write_csv(table, file)
                 report.files[name] = sha256_of(file)
-            write_text(self.path / REPORT_NAME, report.as_json())
+            write_text(self.path / REPORT_NAME, report.sealed())
         except OSError as error:
             raise self._unwritable(error) from None
 
@@ -78,11 +82,6 @@ class ReportFolder:
         return InputError(
             f"Cannot write to {self.path}: {error.strerror or error}. Choose another output folder."
         )
-
-
-def sha256_of(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def _clash(file: Path) -> InputError:

@@ -1,19 +1,50 @@
 """The contents of report.json. docs/report.md describes each field."""
 
+import hashlib
 import json
 import re
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from typing import cast
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from fairness_suite import __version__
+from fairness_suite.debate.summary import DebateSummary
 from fairness_suite.decision import Decision
 from fairness_suite.gate import Check
 from fairness_suite.policy import Policy
+from fairness_suite.preferences.summary import PreferenceSummary
 from fairness_suite.redaction import REDACTED, SECRET_NAME, scrubber
 
 REPORT_SCHEMA = 1
 _QUERY = re.compile(r"(?<=\w)\?\S+")
+
+
+class Provenance(BaseModel):
+    command: list[str]
+    policy_file: str
+    policy_file_sha256: str | None
+    # Of the resolved policy, with the preset and the options applied.
+    policy_sha256: str
+    # The SHA-256 of the user's input files, by policy key.
+    inputs: dict[str, list[str]]
+    versions: dict[str, str]
+    seconds: float | None = None
+
+
+class Attempt(BaseModel):
+    """An earlier run on the same model."""
+
+    created: str
+    decision: Decision
+    advisory: bool
+    checkpoint: str
+    seed: int | None
+    preset: str | None
+    revision: str | None
+    # Where in this report's folder its files are kept, if they are.
+    folder: str | None
 
 
 class Report(BaseModel):
@@ -33,18 +64,49 @@ class Report(BaseModel):
     attributes: list[str] = []
     notes: list[str] = []
     studies: dict[str, JsonValue] = {}
+    debates: dict[str, DebateSummary] = {}
+    preferences: PreferenceSummary | None = None
+    # The reward system that the decision is about.
+    reward_system: str | None = None
     model: dict[str, JsonValue] | None = None
     mitigation: dict[str, JsonValue] | None = None
     baseline: dict[str, JsonValue] | None = None
     usage: dict[str, int] = {}
     policy: dict[str, JsonValue] = {}
-    # The SHA-256 of each table in the folder.
+    provenance: Provenance | None = None
+    attempts: list[Attempt] = []
+    run_id: str | None = None
+    # The day to which waivers were held.
+    day: date | None = None
+    # The SHA-256 of each other file in the folder.
     files: dict[str, str] = {}
     version: str = __version__
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
-    def as_json(self) -> str:
-        return json.dumps(scrubbed(self.model_dump()), indent=2, allow_nan=False) + "\n"
+    # The SHA-256 of all the other fields. It shows an edit; it is no signature.
+    digest: str | None = None
+
+    def suffix(self, checkpoint: str) -> str:
+        """What ends the names of this checkpoint's tables."""
+        return "" if checkpoint == self.checkpoint else f"-{checkpoint}"
+
+    def without_keys(self) -> dict[str, JsonValue]:
+        return cast(dict[str, JsonValue], scrubbed(self.model_dump(mode="json")))
+
+    def sealed(self) -> str:
+        """The text of report.json."""
+        fields = self.without_keys()
+        fields["digest"] = digest_of(fields)
+        return json.dumps(fields, indent=2, allow_nan=False) + "\n"
+
+
+def digest_of(fields: Mapping[str, JsonValue]) -> str:
+    others = {name: value for name, value in fields.items() if name != "digest"}
+    return hashlib.sha256(json.dumps(others, sort_keys=True).encode()).hexdigest()
+
+
+def without_query(url: str) -> str:
+    return _QUERY.sub(f"?{REDACTED}", url)
 
 
 def policy_without_keys(policy: Policy) -> dict[str, JsonValue]:
@@ -57,7 +119,7 @@ def policy_without_keys(policy: Policy) -> dict[str, JsonValue]:
         (answers, "extraction_base_url"),
         (shown["dpo"], "judge_base_url"),
     ):
-        section[name] = [_QUERY.sub(f"?{REDACTED}", url) for url in section[name]]
+        section[name] = list(map(without_query, section[name]))
     return shown
 
 

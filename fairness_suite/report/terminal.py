@@ -9,7 +9,10 @@ from fairness_suite.report.record import Report
 
 # Escapes, and the marks that reorder text, in a model's or a file's words.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = {"pass": "green", "inconclusive": "yellow", "incomplete": "yellow"}
+_COLOURS = {"pass": "green"} | dict.fromkeys(
+    ("inconclusive", "incomplete", "pass_with_waivers"), "yellow"
+)
+ATTEMPTS_SHOWN = 5
 Line = tuple[str, str | None]
 
 
@@ -20,17 +23,19 @@ def plain(text: str) -> str:
 
 def describe(check: Check, *, name_checkpoint: bool = False) -> str:
     label = check.name + (f"[{check.checkpoint}]" if name_checkpoint else "")
-    standing = "" if check.gating else " (not gating)"
-    return plain(f"{check.verdict.upper()} {label}{standing}: {check.message}").replace(
-        "\n", "\n  "
-    )
+    standing = " (waived)" if check.waiver else "" if check.gating else " (not gating)"
+    text = f"{check.verdict.upper()} {label}{standing}: {check.message}"
+    if waiver := check.waiver:
+        text += f"\nwaived by {waiver.owner} until {waiver.expires}: {waiver.reason}"
+    return plain(text).replace("\n", "\n  ")
 
 
 def summary(report: Report, folder: Path) -> Iterator[Line]:
     """Each line with its colour. The decision comes last."""
-    several = len({check.checkpoint for check in report.checks}) > 1
+    has_adapter = any(check.checkpoint in ("adapter", "dpo") for check in report.checks)
     for check in report.checks:
-        headline, *rest = describe(check, name_checkpoint=several).split("\n")
+        named = has_adapter or check.checkpoint != "base"
+        headline, *rest = describe(check, name_checkpoint=named).split("\n")
         yield headline, _COLOURS.get(check.verdict, "red")
         yield from ((line, None) for line in rest)
     yield "", None
@@ -46,8 +51,16 @@ def _context(report: Report) -> Iterator[str]:
         yield f"Model: {name} (revision {revision}), mode {model['mode']}"
         sent, cached = (report.usage.get(name, 0) for name in ("requests", "cached"))
         yield f"Requests: {sent:,} sent, {cached:,} from the cache"
+        if queries := report.usage.get("prefix_cache_queries"):
+            hits = report.usage.get("prefix_cache_hits", 0)
+            yield f"vLLM's prefix cache served {hits / queries:.0%} of prompt tokens"
     yield from (f"Note: {note}" for note in report.notes)
-    yield report.claim
+    if attempts := report.attempts:
+        tries = ", ".join(f"{a.decision} (seed {a.seed})" for a in attempts[-ATTEMPTS_SHOWN:])
+        older = f"{len(attempts) - ATTEMPTS_SHOWN} older, " * (len(attempts) > ATTEMPTS_SHOWN)
+        yield f"Earlier attempts on this model: {older}{tries}"
+    if report.claim:
+        yield report.claim
 
 
 def _decision(report: Report) -> str:

@@ -1,0 +1,16 @@
+"""A named owner's decision to release despite one check."""
+
+from datetime import date
+
+from fairness_suite.policy.fields import Text
+from fairness_suite.settings import Settings
+
+
+class Waiver(Settings):
+    """`[[waivers]]`"""
+
+    check: Text
+    owner: Text
+    reason: Text
+    # The last day on which it holds, in UTC.
+    expires: date

@@ -1,0 +1,56 @@
+"""How a run came about: its command, its inputs' hashes and the libraries' versions."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fairness_suite.policy import Policy
+from fairness_suite.report.record import Provenance, policy_without_keys, without_query
+from fairness_suite.tables import sha256_of
+
+_LIBRARIES = (
+    *("pytest", "numpy", "pandas", "scipy", "statsmodels", "openai"),
+    *("torch", "transformers", "peft", "trl", "vllm", "scikit-learn", "sentence-transformers"),
+)
+_FOLDERS = ("out", "cache", "adapter", "baseline")
+
+
+def find_provenance(policy: Policy, policy_file: Path, command: Sequence[str]) -> Provenance:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    resolved = json.dumps(policy_without_keys(policy), sort_keys=True)
+    return Provenance(
+        command=list(map(without_query, command)),
+        policy_file=str(policy_file),
+        policy_file_sha256=sha256_of(policy_file) if policy_file.is_file() else None,
+        policy_sha256=hashlib.sha256(resolved.encode()).hexdigest(),
+        inputs=input_hashes(policy),
+        versions=versions,
+    )
+
+
+def input_hashes(policy: Policy) -> dict[str, list[str]]:
+    """The SHA-256 of each file that the policy names, by key, such as "debate.topics"."""
+    hashes: dict[str, list[str]] = {}
+    for key, path in _files(policy):
+        # One that cannot be read is refused by its reader, if the run uses it.
+        with suppress(OSError):
+            hashes.setdefault(key, []).append(sha256_of(path))
+    return hashes
+
+
+def _files(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Path]]:
+    for key, value in section:
+        if isinstance(value, BaseModel):
+            yield from _files(value, f"{key}.")
+        elif key not in _FOLDERS:
+            items = value if isinstance(value, tuple) else [value]
+            yield from ((prefix + key, i) for i in items if isinstance(i, Path) and i.is_file())
