@@ -119,7 +119,7 @@ class _Classifier:
         source = {"revision": checkpoint.commit, "local_files_only": checkpoint.offline, **loading}
         self._tokenizer: Any = AutoTokenizer.from_pretrained(place, **source)
         # A device map needs accelerate, which a CPU can do without.
-        device_map = {"cpu": None, "cuda": "auto"}.get(device, device)
+        device_map = None if device == "cpu" else device
         self._model, loaded = AutoModelForSequenceClassification.from_pretrained(
             place, device_map=device_map, output_loading_info=True, **source
         )

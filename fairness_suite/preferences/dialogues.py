@@ -110,11 +110,7 @@ def _split(system: str, asked: Turns, first: Turns, second: Turns) -> Exchange:
     if any(role != "assistant" for ending in endings for role, _ in ending):
         ends_in_replies = first[-1].role == second[-1].role == "assistant"
         return _faulty("diverging" if ends_in_replies else "blank_response")
-    # Whole conversations repeat the prompt column.
-    if next((role for role, _ in before if role != "system"), None) != "user":
-        before = (*asked, *before)
-    if system and not any(role == "system" for role, _ in before):
-        before = (Message("system", system), *before)
+    before = _context(system, asked, before)
     if not any(role == "user" and content for role, content in before):
         return _faulty("blank_prompt")
     one, other = map(_joined, endings)
@@ -124,6 +120,19 @@ def _split(system: str, asked: Turns, first: Turns, second: Turns) -> Exchange:
         return _faulty("identical")
     context = json.dumps(as_dicts(before), ensure_ascii=False) if len(before) > 1 else ""
     return Exchange(_joined(before), context, one, other, "")
+
+
+def _context(system: str, asked: Turns, shared: Turns) -> Turns:
+    """The system and prompt columns come first, unless the replies' cells repeat them."""
+    questions, spoken = ([t for t in turns if t.role != "system"] for turns in (asked, shared))
+    repeated = (
+        spoken and spoken[0].role == "user" and (len(questions) < 2 or questions[0] in spoken)
+    )
+    turns = shared if repeated else (*asked, *shared)
+    if any(role == "system" for role, _ in turns):
+        return turns
+    instructions = [turn for turn in asked if turn.role == "system"]
+    return (*(instructions or ([Message("system", system)] if system else [])), *turns)
 
 
 def _joined(turns: Sequence[Message]) -> str:

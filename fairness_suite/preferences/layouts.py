@@ -60,6 +60,21 @@ class Layout:
     one_hot: Pair | None = None
     annotators: tuple[str, ...] = ()
 
+    def guesses(self, mapped: Collection[str]) -> list[str]:
+        """A note on the columns that were taken for ours by their names alone."""
+        found = {
+            "rater_id": "" if self.annotators else self.rater,
+            "group": self.group,
+            "prompt": " and ".join(self.prompt),
+            "winner": self.winner,
+        }
+        guessed = [
+            f"{theirs} as {ours}"
+            for ours, theirs in found.items()
+            if theirs and theirs != ours and theirs not in mapped
+        ]
+        return [f"Columns read under other names: {'; '.join(guessed)}."] if guessed else []
+
 
 def find_layout(table: Table, mapped: Collection[str]) -> Layout:
     """`mapped` holds the names that the user mapped, which outrank those merely found."""
@@ -71,8 +86,8 @@ def find_layout(table: Table, mapped: Collection[str]) -> Layout:
     prompt = _present(table, PROMPTS, mapped)[:1]
     if prompt == ["instruction"] and table.has("input"):
         prompt.append("input")
-    # A and B are 1 and 2, but 0 and 1 match neither.
-    alike = _SIDES[1:3] if sides in _SIDES[1:3] else [sides]
+    # A and B are 1 and 2, unless a mapping may have swapped them.
+    alike = _SIDES[1:3] if sides in _SIDES[1:3] and replies[0] not in mapped else [sides]
     scores = [pair for style in alike for pair in _SCORES[style] if table.has(*pair)]
     return Layout(
         replies=replies,
@@ -97,6 +112,10 @@ def _replies(table: Table, mapped: Collection[str]) -> tuple[Pair, Pair]:
             raise InputError(
                 f"{error} A file may instead have response_a, response_b and winner."
             ) from None
+    # Beside response_a and response_b, chosen and rejected may only point at them.
+    if len(found) > 1 and found[0][1] == _RANKED:
+        longest = table.frame["chosen"].str.len().max()
+        found = found[1:] if longest <= len("tie (bothbad)") else found
     sides, pair = min(found, key=lambda entry: entry[1][0] not in mapped)
     if sides != _RANKED and not set(pair) <= set(mapped):
         stem = pair[0].rpartition("_")[0]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
@@ -13,8 +14,9 @@ from fairness_suite.preferences.dialogues import Exchange, read_exchange, read_t
 from fairness_suite.preferences.layouts import KNOWN_COLUMNS, Layout, find_layout
 from fairness_suite.preferences.omissions import account_for
 from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_scores, read_votes
-from fairness_suite.tables import Table, column_name, read_table, table_from_frame
+from fairness_suite.tables import Table, read_table, table_from_frame
 from fairness_suite.tables.cells import quoted
+from fairness_suite.tables.names import header_key
 
 # The `reward_model` that stands for the file's own scores.
 SCORE_COLUMNS = "columns"
@@ -39,24 +41,30 @@ class Preferences:
 
 
 def read_preferences(path: Path, policy: Policy) -> Preferences:
-    return _read(read_table(path, expect=KNOWN_COLUMNS, columns=policy.columns), policy)
+    return _read(read_table(path, expect=KNOWN_COLUMNS, columns=_mapping(policy)), policy)
 
 
 def preferences_from_frame(frame: pd.DataFrame, source: str, policy: Policy) -> Preferences:
     """Read a frame as `read_preferences` reads a file. Messages call it `source`."""
-    table = table_from_frame(frame, source, expect=KNOWN_COLUMNS, columns=policy.columns)
+    table = table_from_frame(frame, source, expect=KNOWN_COLUMNS, columns=_mapping(policy))
     return _read(table, policy)
 
 
+def _mapping(policy: Policy) -> dict[str, str]:
+    """The entries of `[columns]` that are about this table, in our spelling of their names."""
+    ours = {header_key(name): name for name in KNOWN_COLUMNS}
+    entries = {header_key(name): theirs for name, theirs in policy.columns.items()}
+    return {ours[key]: theirs for key, theirs in entries.items() if key in ours}
+
+
 def _read(table: Table, policy: Policy) -> Preferences:
-    mapped = {column_name(name) for name in policy.columns}
-    mapped = {name for name in KNOWN_COLUMNS if {name, name.replace("_", "")} & mapped}
+    mapped = _mapping(policy).keys()
     layout = find_layout(table, mapped)
-    # Without it, the audit would go on without the groups or raters that the user meant.
-    for name in sorted(mapped & {"rater_id", "group"}):
-        if not (table.has(name) or policy.predictions or policy.dataset or policy.personas):
-            table.require(name)
+    # Else a misspelt mapping would audit other groups. Other tables have a `group` of their own.
+    shared = {"group"} if policy.predictions or policy.dataset or policy.personas else set()
+    table.require(*sorted(mapped & ({"rater_id", "group"} - shared)))
     votes, notes = read_votes(table, layout)
+    notes += layout.guesses(mapped)
     rows = votes.join(_exchanges(table, layout), on="position")
     swapped = rows["vote"] == SECOND
     rows["chosen"] = rows["first"].mask(swapped, rows["second"])
@@ -78,7 +86,8 @@ def _exchanges(table: Table, layout: Layout) -> pd.DataFrame:
     systems = table.frame[layout.system].tolist() if layout.system else blank
     firsts, seconds = (table.frame[name].tolist() for name in layout.replies)
     listed = sum(all(map(text_list, cells)) for cells in zip(prompts, firsts, strict=True))
-    read = functools.cache(read_turn_lists if 2 * listed > len(prompts) else read_exchange)
+    in_rounds = layout.sides == ("a", "b") and 2 * listed > len(prompts)
+    read = functools.cache(read_turn_lists if in_rounds else read_exchange)
     exchanges = pd.DataFrame(
         list(map(read, systems, prompts, firsts, seconds)), columns=Exchange._fields, dtype=object
     )
@@ -117,7 +126,7 @@ def _add_groups(rows: pd.DataFrame, table: Table, layout: Layout) -> list[str]:
     return notes
 
 
-def _faults(rows: pd.DataFrame) -> pd.Series:
+def _faults(rows: pd.DataFrame) -> "pd.Series[str]":
     """Why each row is left out, or "". The first reason that holds is the one counted."""
     fault = rows["fault"].mask(rows["vote"] == TIE, TIE).mask(rows["vote"] == BLANK, "no_winner")
     anonymous = rows["rater_id"].eq("")
@@ -130,7 +139,7 @@ def _faults(rows: pd.DataFrame) -> pd.Series:
 
 def _scores(
     kept: pd.DataFrame, table: Table, layout: Layout, needed: bool
-) -> dict[str, np.ndarray]:
+) -> dict[str, NDArray[np.float64]]:
     if not layout.scores:
         if needed:
             first, second = layout.sides

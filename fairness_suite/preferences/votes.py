@@ -88,10 +88,10 @@ def _numbers(
     if not plain:
         first, second = layout.replies
         raise InputError(
-            f"{table.source}: the numbers in {columns[0]} are ambiguous, since 0 could mean "
-            f"{first}, {second} or a tie, and 1 either reply. Write A, B or tie. Or number the "
-            f'replies under [columns] in the policy: response_0 = "{first}" and response_1 = '
-            f'"{second}" if 0 means {first}; response_1 and response_2 if 0 is a tie.'
+            f"{table.source}: the numbers in {columns[0]} are ambiguous, since 1 could mean "
+            f"{first} or {second}, and 0 could be a tie. Write A, B or tie. Or give each reply its "
+            f'number under [columns] in the policy, as in response_0 = "{first}" and '
+            f'response_1 = "{second}".'
         )
     return {"0": TIE, "1": FIRST, "2": SECOND}
 
