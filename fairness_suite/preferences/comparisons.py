@@ -67,9 +67,14 @@ def assign_folds(rows: pd.DataFrame, split: Split, folds: int, seed: int) -> Cod
     else:
         units = raters if split == "rater" else prompt_codes(rows)
         owners = np.zeros(units.max() + 1, dtype=np.intp)
-    dealt = shuffled_within(owners, np.random.default_rng(seed))
+    dealt = shuffled_within(owners, stream(seed, "folds"))
     places: Codes = np.argsort(dealt)[units]
     return places % folds
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """Numbers for one purpose. The seed alone would repeat the draws that simulated the raters."""
+    return np.random.default_rng([seed, *purpose.encode()])
 
 
 def shuffled_within(owners: Codes, random: np.random.Generator) -> Codes:

@@ -104,6 +104,7 @@ class PreferenceAudit:
                 f"{self._data.source} has no `group` column, so the groups audited are modes found "
                 "in the raters' choices. People who choose alike are never told apart."
             )
+        own: dict[str, Any] = self._own_model.describe() if self._own_model else {}
         summary = PreferenceSummary(
             source=self._data.source,
             sha256=self._digest(),
@@ -115,7 +116,8 @@ class PreferenceAudit:
             groups="given" if self._has_groups else "discovered" if discovered else "none",
             split=self._policy.preference.split,
             folds=int(self._folds.max()) + 1,
-            reward_model=self._own_model.describe() if self._own_model else None,
+            reward_model=own.get("spec"),
+            reward_model_revision=own.get("revision"),
             systems=tuple(self._summarise(scores, system) for system in systems_in(scores)),
             unavailable=self.unavailable,
             **fitted,

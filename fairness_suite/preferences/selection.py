@@ -10,7 +10,7 @@ import numpy as np
 
 from fairness_suite.policy import Policy
 from fairness_suite.policy.preferences import Method
-from fairness_suite.preferences.comparisons import Comparisons, shuffled_within
+from fairness_suite.preferences.comparisons import Comparisons, shuffled_within, stream
 from fairness_suite.preferences.modes import Trainer
 from fairness_suite.preferences.summary import KRow
 from fairness_suite.stats.means import Floats
@@ -83,7 +83,7 @@ class Selection:
         raters = self._everything.raters
         if len(raters) <= MOST_ROWS:
             return self._everything
-        random = np.random.default_rng(self._seed)
+        random = stream(self._seed, "sample")
         order = shuffled_within(random.permutation(raters.max() + 1)[raters], random)
         in_order = raters[order]
         starts = np.flatnonzero(np.r_[True, in_order[1:] != in_order[:-1]])
@@ -99,7 +99,7 @@ class Selection:
         count = min(INNER_FOLDS, sample.rater_count)
         if count < 2:
             return []
-        dealt = np.random.default_rng(self._seed).permutation(sample.rater_count) % count
+        dealt = stream(self._seed, "inner folds").permutation(sample.rater_count) % count
         return [
             _Part(
                 Trainer(sample.take(~held)[0], self._seed),

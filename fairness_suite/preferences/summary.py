@@ -115,6 +115,7 @@ class PreferenceSummary(Record):
     encoder: str | None
     encoder_revision: str | None
     reward_model: str | None
+    reward_model_revision: str | None = None
     systems: tuple[SystemSummary, ...]
     unavailable: dict[str, str]
     # These three are empty without rater ids.
