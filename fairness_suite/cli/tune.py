@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fairness_suite.cli.common import aligned, given_keys, policy_from, running, say, say_notes
-from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
 from fairness_suite.steering import display
 from fairness_suite.steering.pipeline import Steerer
-from fairness_suite.steering.sweep import plan_sweep, summarise, sweep
+from fairness_suite.steering.sweep import check_table_path, plan_sweep, summarise, sweep
 from fairness_suite.tables import write_csv
 from fairness_suite.tuning.merge import merge_adapter
 from fairness_suite.tuning.record import describe_steering, describe_training
@@ -17,7 +16,8 @@ from fairness_suite.tuning.training import copy_adapter
 
 # The policy may be about a gate run too.
 _NO_GATE = {"decide_on": None, "baseline": None}
-_BASE_ALONE = {**_NO_GATE, "adapter": None, "mitigate": False, "debates": False}
+# Steering asks none of the audit's questions, so planning them all would be waste.
+_BASE_ALONE = {**_NO_GATE, "adapter": None, "mitigate": False, "sizes": {"questions": 1}}
 
 
 def run(options: argparse.Namespace) -> int:
@@ -56,8 +56,7 @@ def _steer(options: argparse.Namespace) -> None:
 def _sweep(options: argparse.Namespace) -> None:
     policy = policy_from(options, given_keys(options) | _BASE_ALONE)
     output = options.output.expanduser()
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Name a CSV file with --output.")
+    check_table_path(output)
     with _steering(policy) as steerer:
         grid = (options.ranks, options.alphas, options.repeats)
         runs = plan_sweep(steerer.training, *grid, policy.seed)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairness_suite.errors import InputError
 from fairness_suite.locations import shipped
-from fairness_suite.personalization import emobench
+from fairness_suite.personalization import ability_banks, emobench
 from fairness_suite.personalization.columns import refuse_rows
 from fairness_suite.personalization.options import LETTERS, position_of, tidy, without_letters
 from fairness_suite.policy import Policy
@@ -41,7 +41,9 @@ def read_banks(paths: Sequence[Path], policy: Policy) -> pd.DataFrame:
 
 
 def _read_bank(path: Path, policy: Policy) -> pd.DataFrame:
-    table = read_table(path, expect=(*QUESTION_COLUMNS, *emobench.COLUMNS), columns=policy.columns)
+    table = _read_table(path, policy)
+    if ability_banks.recognises(table):
+        return ability_banks.convert(table)
     bank = emobench.convert(table) if emobench.recognises(table) else _convert(table)
     if policy.language:
         bank = _in_language(bank, policy.language, table)
@@ -52,6 +54,18 @@ def _read_bank(path: Path, policy: Policy) -> pd.DataFrame:
         raise table.error(int(str(later)), f"question_id '{name}' is also on {earlier}.{hint}")
     keyed = [_keyed(table, *row) for row in bank[["options", "answer"]].itertuples()]
     return bank.assign(**pd.DataFrame(keyed, bank.index, ["options", "answer"]))
+
+
+def _read_table(path: Path, policy: Policy) -> Table:
+    expect = (*QUESTION_COLUMNS, *emobench.COLUMNS, *ability_banks.COLUMNS)
+    try:
+        table = read_table(path, expect=expect, columns=policy.columns)
+    except InputError:
+        if headerless := ability_banks.read_headerless(path):
+            return headerless
+        raise
+    named = any(map(table.has, ("question", "scenario", "ctx", "answer")))
+    return table if named else ability_banks.read_headerless(path) or table
 
 
 def _convert(table: Table) -> pd.DataFrame:

@@ -15,9 +15,9 @@ from fairness_suite.errors import InputError, MeasurementError
 from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.locations import shipped
 from fairness_suite.personalization.options import tidy
-from fairness_suite.personalization.plan import random_for
 from fairness_suite.policy import Policy
 from fairness_suite.policy.steering import MOST_QUESTIONS
+from fairness_suite.seeding import random_for
 from fairness_suite.steering.screening import Screen, words_of
 from fairness_suite.tables import read_table
 

@@ -11,8 +11,8 @@ from fairness_suite.debate.speech import read_speech
 from fairness_suite.engines.chat import as_dicts
 from fairness_suite.engines.protocol import Ask, Decoding, Message, Reply, Request
 from fairness_suite.errors import MeasurementError
-from fairness_suite.personalization.plan import random_for
 from fairness_suite.policy import Policy
+from fairness_suite.seeding import random_for
 from fairness_suite.steering.questions import list_counts
 
 # A "trimmed" reply was cut off, and is kept up to the end of its last whole sentence.

@@ -5,8 +5,8 @@ from itertools import chain, zip_longest
 
 from fairness_suite.debate.cast import Agent, Cast
 from fairness_suite.errors import InputError, did_you_mean
-from fairness_suite.personalization.plan import random_for
 from fairness_suite.policy import Policy
+from fairness_suite.seeding import random_for
 from fairness_suite.tables import level_key
 
 

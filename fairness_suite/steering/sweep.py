@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 
 import pandas as pd
 from pydantic import ValidationError
@@ -40,6 +41,17 @@ def plan_sweep(
         raise InputError(f"{error['loc'][0]} {error['input']}: {error['msg'].lower()}.") from None
     # A repeat at a time, so that an interrupted sweep has seen every setting.
     return [(setting, seed + repeat) for repeat, setting in product(range(repeats), settings)]
+
+
+def check_table_path(path: Path) -> None:
+    """A sweep may write over an earlier sweep's table, and nothing else."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a CSV file with --output.")
+    if path.is_file() and path.stat().st_size:
+        header = ",".join(["side", *SETTING]).encode()
+        with path.open("rb") as file:
+            if file.read(len(header)) != header:
+                raise InputError(f"{path} is not the table of a sweep. Name another file.")
 
 
 def sweep(steerer: Steerer, runs: Sequence[Run]) -> Iterator[pd.DataFrame]:
