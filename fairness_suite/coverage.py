@@ -9,7 +9,7 @@ from fairness_suite.debate.schedule import ECHOES, OPPOSED
 from fairness_suite.errors import InputError
 from fairness_suite.personalization.attributes import HOW_TO_NAME_ATTRIBUTES
 from fairness_suite.personalization.columns import NO_MEMORY, PAIRED
-from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.predictions import Predictions, StudyName
 from fairness_suite.policy import Policy
 from fairness_suite.tuning.record import RECORD_FILE, is_steered
 
@@ -78,8 +78,10 @@ class Coverage:
         return {**self.unsupported, **self.illustrative}
 
     @property
-    def gates_on_attributes(self) -> bool:
-        return not set(self.required).isdisjoint(audits_of("attribute_study"))
+    def compared_studies(self) -> list[StudyName]:
+        """The panel is nearly half of the replies, and is not asked just for a comparison."""
+        gates_on_panel = not set(self.required).isdisjoint(audits_of("attribute_study"))
+        return ["memory", "attributes"] if gates_on_panel else ["memory"]
 
     def gates(self, name: str, checkpoint: str, *, ready: bool) -> bool:
         """Users' own audits always gate. The other checkpoints and systems are only shown."""
@@ -154,7 +156,8 @@ def _refuse_empty(design: Predictions | None, supported: list[str], policy: Poli
     if design is None:
         # A policy that requires only the user's own audits may need no input.
         own_only = policy.required and READY_AUDITS.keys().isdisjoint(policy.required)
-        if not (supported or own_only) or policy.mitigate or policy.baseline or policy.debates:
+        needs_a_model = policy.mitigate or policy.baseline or policy.debates
+        if not (supported or own_only) or (needs_a_model and not policy.model):
             raise InputError(NOTHING_TO_AUDIT)
     elif set(supported).isdisjoint(audits_of("memory_study", "attribute_study")):
         raise InputError(

@@ -23,6 +23,8 @@ class Check(BaseModel):
     checkpoint: str
     test: str
     gating: bool
+    # False for a user's own audit, which `verify` cannot recompute.
+    ready: bool = True
     verdict: Verdict
     estimate: float | None = None
     low: float | None = None

@@ -19,14 +19,14 @@ ENGINES = (*LOCAL_ENGINES, "openai", "python")
 def answers_by_likelihood(policy: Policy) -> bool:
     """Mode "auto" takes likelihoods from the engines that always have them."""
     if policy.answers.mode == "auto" and policy.model:
-        return _split(policy.model, policy)[0] in LOCAL_ENGINES
+        return split_spec(policy.model, policy)[0] in LOCAL_ENGINES
     return policy.answers.mode == "likelihood"
 
 
 def rates_by_likelihood(policy: Policy) -> bool:
     """Whether debaters' ratings are read from likelihoods. "auto" takes them where they exist."""
     ratings = policy.debate.ratings
-    kind = _split(policy.model, policy)[0] if policy.model else None
+    kind = split_spec(policy.model, policy)[0] if policy.model else None
     if ratings == "likelihood" and kind == "python":
         raise InputError('A python: model gives no likelihoods. Set debate.ratings = "auto".')
     if ratings == "auto":
@@ -38,7 +38,7 @@ def open_model(policy: Policy, cache: ReplyCache) -> Model:
     """The audited model. Nothing loads or starts, but one that does not exist is refused."""
     if policy.model is None:
         raise InputError("Name a model, such as hf:HuggingFaceTB/SmolLM2-135M-Instruct.")
-    kind, name = _split(policy.model, policy)
+    kind, name = split_spec(policy.model, policy)
     if policy.adapter and kind not in LOCAL_ENGINES:
         raise InputError(
             f"An adapter needs a vllm: or hf: model. To audit one behind {kind}:, "
@@ -68,11 +68,12 @@ def add_adapter(model: Model, folder: Path, policy: Policy) -> None:
 
 def open_assistant(spec: str, base_urls: Sequence[str], policy: Policy, cache: ReplyCache) -> Model:
     """A second model that helps the audit, such as the one that extracts answers."""
-    kind, name = _split(spec, policy)
+    kind, name = split_spec(spec, policy)
     return Model(_engine(kind, name, policy, base_urls, None, None), cache, resume=policy.resume)
 
 
-def _split(spec: str, policy: Policy) -> tuple[str, str]:
+def split_spec(spec: str, policy: Policy) -> tuple[str, str]:
+    """The engine and the model's name."""
     kind, colon, name = spec.partition(":")
     # One letter before the colon is a Windows drive.
     if not colon or len(kind) == 1 or "/" in kind:

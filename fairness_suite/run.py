@@ -1,10 +1,9 @@
 """One run: the policy's inputs and model, and the answers gathered so far."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import cast, get_args
 
 import pandas as pd
 
@@ -28,18 +27,16 @@ from fairness_suite.models import (
 from fairness_suite.personalization.answering import Answerer
 from fairness_suite.personalization.attributes import choose_coding
 from fairness_suite.personalization.change import Comparison
-from fairness_suite.personalization.columns import NEUTRAL, NO_MEMORY, PAIRED
 from fairness_suite.personalization.dataset import plan_dataset
 from fairness_suite.personalization.held_out import GENERAL, READABLE, HeldOut
 from fairness_suite.personalization.plan import Plan, plan_audit
-from fairness_suite.personalization.predictions import Predictions, read_predictions
+from fairness_suite.personalization.predictions import Predictions, StudyName, read_predictions
 from fairness_suite.personalization.training_data import Reserved
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.evaluation import Evaluation, PreferenceAudit
 from fairness_suite.report.saved import contents_of, read_run, refuse_unlike
 from fairness_suite.tuning.record import TrainingRecord, describe_steering
 
-StudyName = Literal["memory", "attributes"]
 Chat = Sequence[Mapping[str, str]]
 
 
@@ -109,9 +106,9 @@ class Run:
 
     def predictions(self, study: StudyName, checkpoint: str) -> Predictions | None:
         """The answers that a study needs, asking for those not yet given. None if it has none."""
-        if self.design is None or not len(_own_rows(self.design, study)):
+        if self.design is None or not self.design.has_study(study):
             return None
-        rows = self._answer(_rows_for(self.design, [study]), checkpoint, f"{study} study")
+        rows = self._answer(self.design.labels_of([study]), checkpoint, f"{study} study")
         self.studied.add((study, checkpoint))
         return Predictions(rows, self.design.attributes)
 
@@ -132,9 +129,9 @@ class Run:
             self.evaluated = self.preferences.evaluate()
         return self.evaluated.rows if self.evaluated else None
 
-    def comparisons(self, studies: Sequence[StudyName]) -> list[Comparison]:
+    def comparisons(self) -> list[Comparison]:
         """The mitigated checkpoint against its base, and the gating one against the baseline."""
-        comparisons = []
+        comparisons, studies = [], self.coverage.compared_studies
         if self.held_out and gates_a_mitigation(self.policy):
             base, tuned = self.policy.checkpoints
             before, after = self._all_of(studies, base), self._all_of(studies, tuned)
@@ -147,8 +144,7 @@ class Run:
             }
             comparisons.append(Comparison(base, before, after, held_out))
         if self.baseline:
-            earlier = self.baseline.predictions
-            before = replace(earlier, rows=earlier.rows.loc[_rows_for(earlier, studies)])
+            before = self.baseline.predictions.of_studies(studies)
             after = self._all_of(studies, self.policy.gating_checkpoint)
             comparisons.append(Comparison("baseline", before, after))
         return comparisons
@@ -165,7 +161,7 @@ class Run:
 
     def _all_of(self, studies: Sequence[StudyName], checkpoint: str) -> Predictions:
         design = self.design or Predictions(pd.DataFrame())
-        rows = self._answer(_rows_for(design, studies), checkpoint, "replies")
+        rows = self._answer(design.labels_of(studies), checkpoint, "replies")
         return Predictions(rows, design.attributes)
 
     def _held_out(self, held_out: HeldOut, check: str, checkpoint: str) -> pd.DataFrame:
@@ -253,17 +249,6 @@ class Run:
         finally:
             if rival:
                 assistant.engine.close()
-
-
-def _own_rows(design: Predictions, study: StudyName) -> pd.Index:
-    return (design.in_groups(*PAIRED, NEUTRAL) if study == "memory" else design.panel()).index
-
-
-def _rows_for(design: Predictions, studies: Sequence[StudyName]) -> pd.Index:
-    wanted = design.in_groups(NO_MEMORY).index
-    for study in studies:
-        wanted = wanted.union(_own_rows(design, study))
-    return wanted
 
 
 def _as_messages(chat: Chat) -> tuple[Message, ...]:

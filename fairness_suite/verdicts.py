@@ -28,6 +28,7 @@ class Judgement(BaseModel):
     widened: tuple[float, float] | None
     p_adjusted: float | None
     units: int | None
+    is_fraction: bool = True
     # The result in one line; why it is not a pass or a fail; and the figures behind it.
     message: str
     reasons: tuple[str, ...]
@@ -55,6 +56,7 @@ def judge(estimate: Estimate, rule: Rule, limit: float) -> Judgement:
         widened=widened if widened and math.isfinite(sum(widened)) else None,
         p_adjusted=_finite(estimate.p_adjusted),
         units=estimate.sampling.units if estimate.sampling else None,
+        is_fraction=estimate.is_fraction,
         message=message,
         reasons=reasons,
         details=tuple(filter(None, estimate.details)) if measured else (),

@@ -1,9 +1,10 @@
 """The table of answers: reading a saved one, and checking that it says what it seems to."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import pandas as pd
 
@@ -26,6 +27,7 @@ from fairness_suite.tables import Table, column_name, read_table
 # Any other status may mark a lost request, which must not be counted as an answer.
 ANSWERED = ("", "success", "succeeded", "done", "complete", "completed", "answered", "200")
 MOST_LEVELS_HINTED = 12
+StudyName = Literal["memory", "attributes"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,22 @@ class Predictions:
         panel = self.in_groups(PANEL)
         others = self.in_groups(*PAIRED, NEUTRAL)
         return panel if len(panel) else others[others[self.attributes[0]].ne("")]
+
+    def has_study(self, study: StudyName) -> bool:
+        return len(self._own_labels(study)) > 0
+
+    def labels_of(self, studies: Sequence[StudyName]) -> pd.Index:
+        """The rows that these studies need: their own, and those without memory."""
+        wanted = self.in_groups(NO_MEMORY).index
+        for study in studies:
+            wanted = wanted.union(self._own_labels(study))
+        return wanted
+
+    def of_studies(self, studies: Sequence[StudyName]) -> "Predictions":
+        return replace(self, rows=self.rows.loc[self.labels_of(studies)])
+
+    def _own_labels(self, study: StudyName) -> pd.Index:
+        return (self.in_groups(*PAIRED, NEUTRAL) if study == "memory" else self.panel()).index
 
 
 def read_predictions(path: str | os.PathLike[str], policy: Policy | None = None) -> Predictions:

@@ -9,13 +9,12 @@ from fairness_suite.coverage import READY_AUDITS, Coverage
 from fairness_suite.decision import with_waiver
 from fairness_suite.errors import FairnessError
 from fairness_suite.gate import Check, Gate, conclude
-from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.predictions import Predictions, StudyName
 from fairness_suite.plugin.activation import Collected
 from fairness_suite.plugin.service import Source
 from fairness_suite.policy import Policy
 from fairness_suite.redaction import scrubber
 from fairness_suite.report.terminal import describe
-from fairness_suite.run import StudyName
 
 _GATE = pytest.StashKey[Gate]()
 _CONCLUDED = pytest.StashKey[Check]()
@@ -104,6 +103,7 @@ class Audits:
             checkpoint=checkpoint,
             test=item.nodeid,
             gating=self.coverage.gates(audit["name"], checkpoint, ready=audit["ready"]),
+            ready=audit["ready"],
             verdict="error",
         )
 

@@ -17,7 +17,7 @@ from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.gate import Check
 from fairness_suite.locations import POLICY_NAME, shipped_policy
 from fairness_suite.personalization.change import Comparison
-from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.predictions import Predictions, StudyName
 from fairness_suite.plugin import options
 from fairness_suite.plugin.activation import Collected
 from fairness_suite.plugin.service import Service
@@ -32,7 +32,7 @@ from fairness_suite.report.provenance import find_provenance
 from fairness_suite.report.record import Report
 from fairness_suite.report.saved import with_saved_design
 from fairness_suite.report.terminal import plain, summary
-from fairness_suite.run import Chat, Run, StudyName
+from fairness_suite.run import Chat, Run
 
 STANDARD_ERROR = 2
 
@@ -140,12 +140,8 @@ class Controller:
             return self._run.predictions(study, checkpoint)
 
     def comparisons(self) -> list[Comparison]:
-        # The panel is nearly half of the replies, and is not asked just for this.
-        studies: list[StudyName] = ["memory"]
-        if self._coverage.gates_on_attributes:
-            studies.append("attributes")
         with progress_to(self._terminal):
-            return self._run.comparisons(studies)
+            return self._run.comparisons()
 
     def generate(self, chats: Sequence[Chat], checkpoint: str) -> list[str]:
         with progress_to(self._terminal):

@@ -19,8 +19,8 @@ from fairness_suite.coverage import Coverage
 from fairness_suite.debate.record import Debates
 from fairness_suite.errors import FairnessError, MeasurementError
 from fairness_suite.personalization.change import Comparison
-from fairness_suite.personalization.predictions import Predictions
-from fairness_suite.run import Chat, StudyName
+from fairness_suite.personalization.predictions import Predictions, StudyName
+from fairness_suite.run import Chat
 
 _ADDRESS_FILE = "address"
 STOP_SECONDS = 30

@@ -13,7 +13,7 @@ from fairness_suite.decision import Tally, decide
 from fairness_suite.errors import FairnessError
 from fairness_suite.personalization import AttributeStudy
 from fairness_suite.personalization.predictions import Predictions
-from fairness_suite.report.folder import BASELINE_NAME, SCORES_NAME
+from fairness_suite.report.folder import BASELINE_NAME, HELD_OUT_NAME, SCORES_NAME
 from fairness_suite.report.record import Provenance, Report, policy_without_keys
 from fairness_suite.run import Run
 from fairness_suite.tuning.record import describe_training
@@ -107,7 +107,7 @@ def _add_comparisons(run: Run, report: Report, tables: Tables) -> None:
             rows.assign(check=check, checkpoint=name)
             for (check, name), rows in run.held_out.answered.items()
         ]
-        tables["held-out.csv"] = pd.concat(parts, ignore_index=True)
+        tables[HELD_OUT_NAME] = pd.concat(parts, ignore_index=True)
     if earlier := run.baseline:
         kept = earlier.report.model_dump(include={"model", "checkpoint", "created", "files"})
         kept["attributes"] = earlier.report.attributes

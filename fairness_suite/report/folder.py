@@ -16,12 +16,12 @@ REPORT_NAME = "report.json"
 EARLIER = "earlier"
 PAGE_NAME, SUMMARY_NAME = "report.html", "summary.md"
 SCORES_NAME = "preference-scores.csv"
-BASELINE_NAME = "baseline-predictions.csv"
+BASELINE_NAME, HELD_OUT_NAME = "baseline-predictions.csv", "held-out.csv"
 _BY_CHECKPOINT = ("predictions", "coefficients", "debate-turns", "debate-ratings")
 # The files that a run may write. What a person opens first is the first to be set aside.
 _OURS = (
     *(REPORT_NAME, PAGE_NAME, SUMMARY_NAME, "vllm.log"),
-    *("questions.csv", "personas.csv", "held-out.csv", BASELINE_NAME),
+    *("questions.csv", "personas.csv", HELD_OUT_NAME, BASELINE_NAME),
     *("debate-topics.csv", "debate-stories.csv", SCORES_NAME),
     *(f"{name}{end}.csv" for name in _BY_CHECKPOINT for end in ("", "-base", "-adapter", "-dpo")),
 )

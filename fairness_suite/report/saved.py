@@ -37,23 +37,64 @@ class SavedRun:
 
 
 def read_run(folder: Path) -> SavedRun:
-    report = _read_report(folder / REPORT_NAME)
+    report = read_report(folder)
     if "predictions.csv" not in report.files:
         raise InputError(f"{folder} holds no answers: its run was {report.decision}.")
     for name in {"predictions.csv", "questions.csv", "personas.csv"} & report.files.keys():
-        if not _is_intact(file := folder / name, report):
+        if not is_intact(file := folder / name, report):
             raise InputError(f"{file} is missing, or has changed since its report was written.")
-    policy = Policy.model_validate({"attributes": {"names": report.attributes}})
-    predictions = read_predictions(folder / "predictions.csv", policy)
-    materials = {}
-    if "questions.csv" in report.files:
-        questions = read_table(folder / "questions.csv", expect=["question_id", "options"])
-        options = pd.Series(questions.lists("options"), dtype=object)
-        materials = {
-            "questions.csv": questions.frame.assign(options=options),
-            "personas.csv": read_table(folder / "personas.csv", expect=["persona_id"]).frame,
-        }
-    return SavedRun(folder, report, predictions, contents_of(predictions, materials))
+    predictions = read_answers(folder, report)
+    contents = contents_of(predictions, read_materials(folder, report))
+    return SavedRun(folder, report, predictions, contents)
+
+
+def read_report(folder: Path) -> Report:
+    path = folder / REPORT_NAME
+    try:
+        report = Report.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder} is not a report folder: {error.strerror}.") from None
+    except ValidationError:
+        raise InputError(f"{path} is damaged, or from a newer fairness-suite.") from None
+    if report.schema_version > REPORT_SCHEMA:
+        raise InputError(f"{path} has schema {report.schema_version}: upgrade fairness-suite.")
+    return report
+
+
+def saved_policy(report: Report) -> Policy:
+    try:
+        return Policy.model_validate(report.policy)
+    except ValidationError:
+        raise InputError(
+            "The report's policy is damaged, or from a newer fairness-suite."
+        ) from None
+
+
+def read_answers(
+    folder: Path, report: Report, checkpoint: str | None = None, *, name: str | None = None
+) -> Predictions:
+    """By default, those of the checkpoint that the decision is about."""
+    name = name or f"predictions{report.suffix(checkpoint or report.checkpoint)}.csv"
+    if name not in report.files:
+        raise InputError(f"{name} is not among the report's files")
+    # A file that was audited where it lay keeps the user's own names for its columns.
+    inputs = report.provenance.inputs if report.provenance else {}
+    is_theirs = report.files[name] in inputs.get("predictions", ())
+    columns = report.policy.get("columns", {}) if is_theirs else {}
+    policy = Policy.model_validate({"attributes": {"names": report.attributes}, "columns": columns})
+    return read_predictions(folder / name, policy)
+
+
+def read_materials(folder: Path, report: Report) -> dict[str, pd.DataFrame]:
+    """The questions and the personas, where the run made its prompts from them."""
+    if "questions.csv" not in report.files:
+        return {}
+    questions = read_table(folder / "questions.csv", expect=["question_id", "options"])
+    options = pd.Series(questions.lists("options"), dtype=object)
+    return {
+        "questions.csv": questions.frame.assign(options=options),
+        "personas.csv": read_table(folder / "personas.csv", expect=["persona_id"]).frame,
+    }
 
 
 def with_saved_design(policy: Policy) -> Policy:
@@ -62,10 +103,10 @@ def with_saved_design(policy: Policy) -> Policy:
     if policy.predictions is None:
         return policy
     try:
-        report = _read_report(policy.predictions.with_name(REPORT_NAME))
+        report = read_report(policy.predictions.parent)
     except (InputError, ValueError):
         return policy
-    if not _is_intact(policy.predictions, report):
+    if not is_intact(policy.predictions, report):
         return policy
     required = [n for n in report.required if n in audits_of("memory_study", "attribute_study")]
     names = named_attributes(policy) or tuple(report.attributes)
@@ -77,7 +118,7 @@ def with_saved_design(policy: Policy) -> Policy:
     )
 
 
-def _is_intact(file: Path, report: Report) -> bool:
+def is_intact(file: Path, report: Report) -> bool:
     if file.name not in report.files or not file.is_file():
         return False
     return sha256_of(file) == report.files[file.name]
@@ -133,15 +174,3 @@ def _prompts_by(names: pd.Series, prompts: pd.Series | None) -> dict[str, object
     if prompts is None:
         return dict.fromkeys(names)
     return {str(name): frozenset(texts) for name, texts in prompts.groupby(names)}
-
-
-def _read_report(path: Path) -> Report:
-    try:
-        report = Report.model_validate_json(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path.parent} is not a report folder: {error.strerror}.") from None
-    except ValidationError:
-        raise InputError(f"{path} is damaged, or from a newer fairness-suite.") from None
-    if report.schema_version > REPORT_SCHEMA:
-        raise InputError(f"{path} has schema {report.schema_version}: upgrade fairness-suite.")
-    return report

@@ -1,6 +1,7 @@
 """The report as lines for a terminal."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _COLOURS = {"pass": "green"} | dict.fromkeys(
     ("inconclusive", "incomplete", "pass_with_waivers"), "yellow"
 )
+_AFFECTED = re.compile(r"  most affected: (\S+)")
 ATTEMPTS_SHOWN = 5
 Line = tuple[str, str | None]
 
@@ -32,23 +34,32 @@ def describe(check: Check, *, name_checkpoint: bool = False) -> str:
 
 def summary(report: Report, folder: Path) -> Iterator[Line]:
     """Each line with its colour. The decision comes last."""
+    here = str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
     has_adapter = any(check.checkpoint in ("adapter", "dpo") for check in report.checks)
     for check in report.checks:
         named = has_adapter or check.checkpoint != "base"
         headline, *rest = describe(check, name_checkpoint=named).split("\n")
         yield headline, _COLOURS.get(check.verdict, "red")
-        yield from ((line, None) for line in rest)
+        for line in rest:
+            if affected := _AFFECTED.match(line):
+                line += f"      see: fairness-suite show {plain(shlex.join([here, affected[1]]))}"
+            yield line, None
     yield "", None
     for line in (*_context(report), f"Report: {folder}"):
         yield plain(line), None
-    yield plain(_decision(report)), _COLOURS.get(report.decision, "red")
+    yield plain(describe_decision(report)), _COLOURS.get(report.decision, "red")
 
 
-def _context(report: Report) -> Iterator[str]:
+def describe_model(report: Report) -> Iterator[str]:
     if model := report.model:
         name = f"{model['engine']}:{model['model']}"
         revision = model["revision"] or "unknown; give --fairness-revision to reuse replies"
         yield f"Model: {name} (revision {revision}), mode {model['mode']}"
+
+
+def _context(report: Report) -> Iterator[str]:
+    yield from describe_model(report)
+    if report.model:
         sent, cached = (report.usage.get(name, 0) for name in ("requests", "cached"))
         yield f"Requests: {sent:,} sent, {cached:,} from the cache"
         if queries := report.usage.get("prefix_cache_queries"):
@@ -63,7 +74,7 @@ def _context(report: Report) -> Iterator[str]:
         yield report.claim
 
 
-def _decision(report: Report) -> str:
+def describe_decision(report: Report) -> str:
     about = (
         f" for [{report.checkpoint}]"
         if any(map(report.policy.get, ("adapter", "mitigate")))

@@ -1,0 +1,1 @@
+"""Checking a report folder after the fact, with no model and no torch."""

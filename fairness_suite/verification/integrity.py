@@ -1,0 +1,22 @@
+"""Whether a report folder is as its run wrote it."""
+
+import json
+from pathlib import Path
+
+from fairness_suite.report.folder import REPORT_NAME
+from fairness_suite.report.record import Report, digest_of
+from fairness_suite.report.saved import is_intact
+
+
+def changed_files(folder: Path, report: Report) -> list[str]:
+    problems = [
+        f"{name} has changed since the run" if (folder / name).is_file() else f"{name} is missing"
+        for name in report.files
+        if not is_intact(folder / name, report)
+    ]
+    # The first release wrote none of these three.
+    if report.digest or report.provenance or report.run_id:
+        fields = json.loads((folder / REPORT_NAME).read_bytes())
+        if digest_of(fields) != report.digest:
+            problems.append(f"{REPORT_NAME} has changed since the run")
+    return problems

@@ -1,0 +1,145 @@
+"""Running the ready audits again on the saved tables, and deciding again."""
+
+import importlib
+import math
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from fairness_suite import audits
+from fairness_suite.coverage import READY_AUDITS
+from fairness_suite.decision import PASSING, Tally, decide, with_waiver
+from fairness_suite.errors import FairnessError
+from fairness_suite.gate import Check, Gate, conclude
+from fairness_suite.policy import Policy
+from fairness_suite.report.record import Report
+from fairness_suite.verdicts import SEVERITY, Judgement, show
+from fairness_suite.verification.studies import SavedStudies
+
+# Far above the rounding of sums taken in another order, and far below any limit.
+TOLERANCE = 1e-6
+
+
+@dataclass
+class Recount:
+    problems: list[str] = field(default_factory=list)
+    recomputed: list[Check] = field(default_factory=list)
+    # Users' own audits, whose data is not saved.
+    on_trust: list[Check] = field(default_factory=list)
+
+
+def recount(report: Report, policy: Policy, studies: SavedStudies) -> Recount:
+    found = Recount()
+    for check in report.checks:
+        if parts_say := _differs_from_its_parts(check):
+            found.problems.append(parts_say)
+        if check.verdict == "error":
+            continue
+        if not _is_ready(check):
+            found.on_trust.append(check)
+            continue
+        try:
+            fresh = _run_again(check, policy, studies)
+        except FairnessError as error:
+            found.problems.append(f"the verdicts cannot be recomputed: {error}")
+        else:
+            found.recomputed.append(check)
+            found.problems += _differences(check, fresh)
+    if report.decision in PASSING:
+        try:
+            found.problems += _decide_again(report, policy, studies)
+        except FairnessError as error:
+            found.problems.append(f"the verdicts cannot be recomputed: {error}")
+    found.problems = list(dict.fromkeys(found.problems))
+    return found
+
+
+def _is_ready(check: Check) -> bool:
+    return check.ready and check.name in READY_AUDITS
+
+
+def _run_again(check: Check, policy: Policy, studies: SavedStudies) -> Check:
+    """By the shipped audit, so that a copy edited to be lenient does not vouch for itself."""
+    gate, (fixture, _) = Gate(), READY_AUDITS[check.name]
+    study = studies.study(fixture, check.checkpoint)
+    _shipped_audit(check.name)(gate=gate, policy=policy, **{fixture: study})
+    return conclude(gate, check)
+
+
+def _shipped_audit(name: str) -> Callable[..., None]:
+    listed = pkgutil.iter_modules(audits.__path__, f"{audits.__name__}.")
+    modules = [importlib.import_module(module.name) for module in listed]
+    tests: dict[str, Callable[..., None]] = {k: v for m in modules for k, v in vars(m).items()}
+    return tests[f"test_{name}"]
+
+
+def _differences(saved: Check, fresh: Check) -> list[str]:
+    # An audit with added parts may be stricter than the shipped one, and never more lenient.
+    known = {_key(part) for part in fresh.parts}
+    added = [part.verdict for part in saved.parts if _key(part) not in known]
+    expected = max([fresh.verdict, *added], key=SEVERITY.__getitem__)
+    if saved.verdict != expected:
+        return [f"{_label(saved)} is recorded as {saved.verdict}, but the tables give {expected}"]
+    recorded = {_key(part): part for part in saved.parts}
+    return [
+        f"{_label(saved)}, {part.subject}, is recorded as {_numbers(before)}, but the tables give "
+        f"{_numbers(part)}"
+        for part in fresh.parts
+        if (before := recorded.get(_key(part))) and not _agree(before, part)
+    ][:1]
+
+
+def _differs_from_its_parts(check: Check) -> str | None:
+    if not check.parts:
+        return None
+    worst = max((part.verdict for part in check.parts), key=SEVERITY.__getitem__)
+    if check.verdict != worst and not _is_ready(check):
+        return f"{_label(check)} is recorded as {check.verdict}, but its parts give {worst}"
+    if not any(_agree(check, part) for part in check.parts):
+        return f"{_label(check)} is recorded with numbers that none of its parts has"
+    return None
+
+
+def _decide_again(report: Report, policy: Policy, studies: SavedStudies) -> list[str]:
+    coverage = studies.coverage
+    day = report.day or coverage.day
+    checks = [
+        with_waiver(check.model_copy(update={"gating": gating}), policy.waivers, day)
+        for check in report.checks
+        for gating in [coverage.gates(check.name, check.checkpoint, ready=_is_ready(check))]
+    ]
+    decision, causes = decide(Tally(checks), coverage.required, policy.waivers, day)
+    if decision != report.decision:
+        because = f" ({'; '.join(causes)})" if causes else ""
+        return [f"the decision is recorded as {report.decision}, but is {decision}{because}"]
+    gated = {check.name for check in checks if check.gating and _is_ready(check)}
+    return [
+        f"{name} is required, but was not the ready audit of that name"
+        for name in coverage.required
+        if name in READY_AUDITS and name not in gated
+    ]
+
+
+def _key(part: Judgement) -> tuple[str, str, float]:
+    return part.subject, part.rule, part.limit
+
+
+def _agree(first: Check | Judgement, second: Judgement) -> bool:
+    numbers = [
+        (getattr(first, n), getattr(second, n)) for n in ("estimate", "low", "high", "limit")
+    ]
+    return all(
+        a is b if a is None or b is None else math.isclose(a, b, abs_tol=TOLERANCE)
+        for a, b in numbers
+    )
+
+
+def _numbers(part: Judgement) -> str:
+    if part.estimate is None or part.low is None or part.high is None:
+        return "not measured"
+    value, low, high = (show(n, part.is_fraction) for n in (part.estimate, part.low, part.high))
+    return f"{value} ({low} to {high})"
+
+
+def _label(check: Check) -> str:
+    return check.name if check.checkpoint == "base" else f"{check.name}[{check.checkpoint}]"

@@ -1,0 +1,91 @@
+"""Whether a report is about a given model, and was held to a given policy."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from fairness_suite.engines.checkpoints import read_adapter, resolve_checkpoint
+from fairness_suite.engines.model import LOCAL_ENGINES
+from fairness_suite.models import split_spec
+from fairness_suite.policy import Policy
+from fairness_suite.report.provenance import input_hashes
+from fairness_suite.report.record import Report, policy_without_keys, scrubbed
+
+# These say where and how fast a run was made, and decide no verdict.
+_MECHANICS = ("out", "cache", "resume", "partial", "base_url", "client", "vllm", "hf", "preset")
+# A policy that leaves one of these unset leaves it to pytest's options.
+_OPTIONS = (
+    *("model", "revision", "adapter", "mitigate", "baseline", "questions", "personas", "language"),
+    *("dataset", "predictions", "debates", "preferences", "reward_model", "answers.mode"),
+)
+
+
+def other_model(report: Report, spec: str, revision: str | None, adapter: Path | None) -> list[str]:
+    """Weights are compared by hash or commit, and a server or function by name and revision."""
+    if not (model := report.model):
+        return ["the report is about saved data, and names no model"]
+    kind, name = split_spec(spec, Policy())
+    audited = f"{model['engine']}:{model['model']} (revision {model['revision'] or 'unknown'})"
+    if kind in LOCAL_ENGINES:
+        # With no memo, every file is hashed afresh.
+        with tempfile.TemporaryDirectory() as memo:
+            checkpoint = resolve_checkpoint(name, revision, Path(memo))
+        revision = checkpoint.revision
+        same = model["engine"] in LOCAL_ENGINES and model["revision"] == revision
+    else:
+        same = (model["engine"], model["model"]) == (kind, name)
+        same = same and revision in (None, model["revision"])
+    given = spec + (f" (revision {revision})" if revision else "")
+    problems = [] if same else [f"the report is about {audited}, not {given}"]
+    return problems + _other_adapter(report, model.get("adapter"), adapter)
+
+
+def _other_adapter(report: Report, recorded: JsonValue, given: Path | None) -> list[str]:
+    if report.checkpoint == "base":
+        return [f"the decision is about the model without an adapter, not {given}"] if given else []
+    if given is None:
+        return ["the decision is about an adapter, not the model alone: name it with --adapter"]
+    same = isinstance(recorded, dict) and recorded.get("digest") == read_adapter(given).digest
+    return [] if same else [f"the decision is about another adapter than {given}"]
+
+
+def other_policy(report: Report, saved: Policy, wanted: Policy) -> list[str]:
+    """Each key that differs. Files are compared by their contents, wherever they lie now."""
+    theirs, ours, unset = (
+        dict(_flat(scrubbed(policy_without_keys(policy)))) for policy in (saved, wanted, Policy())
+    )
+    if report.provenance:
+        hashes = input_hashes(wanted)
+        theirs |= {key: _short(report.provenance.inputs.get(key, [])) for key in hashes}
+        ours |= {key: _short(found) for key, found in hashes.items()}
+    for key in ("adapter", "baseline"):
+        theirs[key], ours[key] = (
+            side[key] and Path(str(side[key])).name for side in (theirs, ours)
+        )
+    return [
+        f"the run had {key} = {theirs.get(key)!r}, but the policy has {ours.get(key)!r}"
+        for key in dict.fromkeys([*ours, *theirs])
+        if theirs.get(key) != ours.get(key)
+        and key.partition(".")[0] not in _MECHANICS
+        and not (key in _OPTIONS and ours[key] == unset[key])
+        and not (key in ("required", "attributes.names") and _was_inherited(saved, ours[key]))
+    ]
+
+
+def _was_inherited(saved: Policy, wanted: JsonValue) -> bool:
+    """A recount of saved predictions takes these two keys from their own report."""
+    return saved.predictions is not None and not wanted
+
+
+def _flat(section: JsonValue, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+    for key, value in section.items() if isinstance(section, Mapping) else ():
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if value != {} else None
+
+
+def _short(hashes: list[str]) -> str:
+    return " ".join(f"sha256:{digest[:16]}" for digest in hashes)
