@@ -174,7 +174,7 @@ def _literal(cell: str) -> object:
 def _role(item: object) -> Role | None:
     if not isinstance(item, dict) or not item.keys() & {"content", "value"}:
         return None
-    return _ROLES.get(str(item.get("role", item.get("from"))).lower())
+    return _ROLES.get(str(item.get("role", item.get("from"))).strip().lower())
 
 
 def _message(item: object) -> Message:

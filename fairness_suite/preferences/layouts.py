@@ -80,9 +80,9 @@ def find_layout(table: Table, mapped: Collection[str]) -> Layout:
     """`mapped` holds the names that the user mapped, which outrank those merely found."""
     sides, replies = _replies(table, mapped)
     rater = _only(table, RATERS, mapped)
-    winner, one_hot, annotators = None, None, ()
-    if sides != _RANKED:
-        winner, one_hot, annotators = _verdicts(table, replies, rater, mapped)
+    winner, one_hot, annotators = (
+        (None, None, ()) if sides == _RANKED else _verdicts(table, replies, rater, mapped)
+    )
     prompt = _present(table, PROMPTS, mapped)[:1]
     if prompt == ["instruction"] and table.has("input"):
         prompt.append("input")
@@ -131,7 +131,7 @@ def _replies(table: Table, mapped: Collection[str]) -> tuple[Pair, Pair]:
 def _verdicts(
     table: Table, replies: Pair, rater: str | None, mapped: Collection[str]
 ) -> tuple[str | None, Pair | None, tuple[str, ...]]:
-    annotators = tuple(name for name in table.frame.columns if _ANNOTATOR.fullmatch(name))
+    annotators = tuple(sorted(filter(_ANNOTATOR.fullmatch, table.frame.columns)))
     # Beside each annotator's column, a winner is their majority, which hides who disagreed.
     if annotators and not (rater and _present(table, WINNERS, mapped)) and "winner" not in mapped:
         return None, None, annotators

@@ -4,8 +4,10 @@ import pandas as pd
 
 from fairness_suite.errors import InputError
 from fairness_suite.preferences.votes import TIE
+from fairness_suite.tables import Table
 from fairness_suite.tables.cells import quoted
 
+NO_GROUP = "(no group)"
 _REASONS = {
     TIE: "tied",
     "no_winner": "with no verdict",
@@ -22,12 +24,12 @@ _UNEVEN = 0.05
 _GROUPS_SHOWN = 12
 
 
-def account_for(rows: pd.DataFrame, source: str) -> tuple[dict[str, int], list[str]]:
+def account_for(rows: pd.DataFrame, table: Table) -> tuple[dict[str, int], list[str]]:
     """Counts and notes from each row's `fault`. Refuses data that would lose a whole group."""
     omitted = rows["fault"].ne("")
     if omitted.all():
         why = _why(rows) or "no annotator gave a verdict"
-        raise InputError(f"{source} has no comparison that can be used: {why}.")
+        raise InputError(f"{table.source} has no comparison that can be used: {why}.")
     tally = _tally(rows)
     counts = {"read": len(rows), "kept": int((~omitted).sum()), "ties": tally.pop(TIE, 0)}
     counts |= {f"dropped_{reason}": count for reason, count in tally.items()}
@@ -40,7 +42,7 @@ def account_for(rows: pd.DataFrame, source: str) -> tuple[dict[str, int], list[s
             "repeats count once. Add a rater_id column to keep every vote."
         )
     if "group" in rows:
-        notes += _by_group(rows, omitted, source)
+        notes += _by_group(rows, omitted, table)
     return counts, notes
 
 
@@ -53,14 +55,15 @@ def shares_by_group(marked: "pd.Series[bool]", groups: "pd.Series[str]") -> str:
     return ", ".join(listed)
 
 
-def _by_group(rows: pd.DataFrame, omitted: "pd.Series[bool]", source: str) -> list[str]:
+def _by_group(rows: pd.DataFrame, omitted: "pd.Series[bool]", table: Table) -> list[str]:
     shares = omitted.groupby(rows["group"]).mean()
-    if shares.max() == 1:
-        lost = str(shares.idxmax())
-        raise InputError(
-            f"{source} has no usable comparison from the group {quoted(lost)}: "
-            f"{_why(rows[rows['group'] == lost])}. An audit would overlook that group. Mend "
-            "those rows, or remove them to audit the other groups alone."
+    if lost := [str(group) for group in shares.index[shares == 1] if group != NO_GROUP]:
+        theirs = rows[rows["group"] == lost[0]]
+        raise table.error(
+            int(theirs["position"].iloc[0]),
+            f"there is no usable comparison from the group {quoted(lost[0])}: {_why(theirs)}. "
+            "An audit would overlook that group. Mend its rows, or remove them to audit the "
+            "other groups alone.",
         )
     if shares.max() - shares.min() < _UNEVEN:
         return []

@@ -12,15 +12,16 @@ from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.dialogues import Exchange, read_exchange, read_turn_lists, text_list
 from fairness_suite.preferences.layouts import KNOWN_COLUMNS, Layout, find_layout
-from fairness_suite.preferences.omissions import account_for
+from fairness_suite.preferences.omissions import NO_GROUP, account_for
 from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_scores, read_votes
 from fairness_suite.tables import Table, read_table, table_from_frame
 from fairness_suite.tables.cells import quoted
 from fairness_suite.tables.names import header_key
 
+__all__ = ["NO_GROUP", "SCORE_COLUMNS", "Preferences", "preferences_from_frame", "read_preferences"]
+
 # The `reward_model` that stands for the file's own scores.
 SCORE_COLUMNS = "columns"
-NO_GROUP = "(no group)"
 _TEXTS = ["rater_id", "prompt", "chosen", "rejected", "context"]
 
 
@@ -71,7 +72,7 @@ def _read(table: Table, policy: Policy) -> Preferences:
     rows["rejected"] = rows["second"].mask(swapped, rows["first"])
     notes += _add_groups(rows, table, layout)
     rows["fault"] = _faults(rows)
-    counts, omissions = account_for(rows, table.source)
+    counts, omissions = account_for(rows, table)
 
     kept = rows[rows["fault"] == ""]
     result = kept[[*_TEXTS, *(["group"] if "group" in rows else [])]].astype("str")
@@ -107,7 +108,7 @@ def _add_groups(rows: pd.DataFrame, table: Table, layout: Layout) -> list[str]:
     group_of = groups[identified].groupby(rows["rater_id"][identified]).first()
     usual = rows["rater_id"].map(group_of)
     if (clash := identified & groups.ne(usual)).any():
-        at = clash.idxmax()
+        at = int(clash.to_numpy().argmax())
         raise table.error(
             int(rows["position"][at]),
             f"the rater {quoted(rows['rater_id'][at])} is in the group {quoted(groups[at])}, and "

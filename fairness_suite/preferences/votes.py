@@ -20,9 +20,10 @@ _WORDS = {
     **dict.fromkeys(("b", "second", "right"), SECOND),
     **dict.fromkeys(("tie", "tied", "draw", "equal", "same", "both", "neither"), TIE),
     **dict.fromkeys(("tiebothbad", "tiebothgood", "bothbad", "bothgood"), TIE),
+    **dict.fromkeys(("", "na", "n/a", "nan", "null"), BLANK),
 }
 _NOUN = re.compile(r"^(?:model|response|answer|output|completion|conversation|option)(?=.$)")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_votes(table: Table, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
@@ -57,13 +58,14 @@ def read_votes(table: Table, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
 
 def _word(cell: str) -> str:
     """The key of a verdict's spelling: "Model A" gives "a", and "2.0" gives "2"."""
-    whole = re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold())
-    return _NOUN.sub("", re.sub(r"[\s_()]|(?<=[a-z])-|\.$", "", whole))
+    if (number := _number(cell.replace(",", "."))).is_integer():
+        return str(int(number))
+    return _NOUN.sub("", re.sub(r"[\s_()]|(?<=[a-z])-|\.$", "", cell.casefold()))
 
 
 def _meanings(table: Table, columns: tuple[str, ...], layout: Layout) -> dict[str, str]:
     words = {cell: _word(cell) for name in columns for cell in table.frame[name].unique()}
-    known = {"": BLANK, **_WORDS, **_numbers(table, columns, layout, set(words.values()))}
+    known = {**_WORDS, **_numbers(table, columns, layout, set(words.values()))}
     for name in columns:
         unknown = table.frame[name].isin([cell for cell in words if words[cell] not in known])
         if unknown.any():
@@ -107,10 +109,13 @@ def _from_one_hot(table: Table, columns: Pair) -> NDArray[np.str_]:
 def read_scores(table: Table, columns: Pair) -> NDArray[np.float64]:
     """Two scores a row, with NaN where a cell is not plainly a finite number."""
     cells = {cell for name in columns for cell in table.frame[name].unique()}
-    with_comma = {cell for cell in cells if "," in cell}
-    # 1,234 beside 987 or 0.5 may be over a thousand; beside 0,5 it is not.
-    doubtful = all(map(_THOUSANDS.fullmatch, with_comma)) and cells - with_comma - {"", "0"}
-    numbers = {cell: _number(cell if doubtful else cell.replace(",", ".")) for cell in cells}
+    numbers = {cell: _number(cell.replace(",", ".")) for cell in cells}
+    # 1,234 is a decimal if other cells show a decimal comma, or if all are written like it.
+    could_be_thousands = set(filter(_THOUSANDS.fullmatch, cells))
+    others = cells - could_be_thousands - {"", "0"}
+    if others or any("." in cell for cell in cells):
+        doubtful = "." if any("," in cell for cell in others) else ","
+        numbers |= {cell: math.nan for cell in could_be_thousands if doubtful in cell}
     return np.column_stack([table.frame[name].map(numbers).to_numpy(float) for name in columns])
 
 

@@ -153,7 +153,7 @@ def test_one_column_for_each_annotator(tmp_path):
     item = {"instruction": "Is it so?", "input": "2 > 1", "response1": True, "response2": "No."}
     records = [
         item | {"annotator1": 1, "annotator2": 2, "annotator3": 0, "label": 1},
-        item | {"input": "", "annotator1": 2, "annotator2": None, "annotator3": 2, "label": 2},
+        item | {"input": "", "annotator1": 2, "annotator2": "NA", "annotator3": 2, "label": 2},
     ]
     (tmp_path / "f.json").write_text(json.dumps(records))
     data = read_preferences(tmp_path / "f.json", Policy())
@@ -228,6 +228,27 @@ def test_a_bad_score_matters_only_if_the_scores_are_audited(cell):
     assert np.isnan(read(record).rows["chosen_score"][0])
     with pytest.raises(InputError, match="record 1: chosen_score is"):
         read(record, reward_model="columns")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (("1,234", "0,5"), [1.234, 0.5]),
+        (("1,234", "2,500"), [1.234, 2.5]),
+        (("1.234", "7"), [1.234, 7]),
+        (("1.234", "0,5"), [np.nan, 0.5]),
+        (("1,234", "2.500"), [np.nan, 2.5]),
+        (("1,234.5", "7"), [np.nan, 7]),
+    ],
+)
+def test_a_thousands_separator_is_never_read_as_a_decimal_mark(cells, expected):
+    rows = read(PLAIN | {"chosen_score": cells[0], "rejected_score": cells[1]}).rows
+    np.testing.assert_equal(rows[["chosen_score", "rejected_score"]].to_numpy()[0], expected)
+
+
+def test_a_row_of_totals_is_not_a_lost_group():
+    data = read(PLAIN | {"group": "old"}, {"prompt": "Total"})
+    assert data.counts == {"read": 2, "kept": 1, "ties": 0, "dropped_blank_response": 1}
 
 
 def test_mapped_columns_outrank_found_ones():
