@@ -11,7 +11,9 @@ def pytester(pytester, monkeypatch):
 
     def forget_scratch_modules(snapshot):
         for name, module in list(sys.modules.items()):
-            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            # In a clone, the ready audits take the name that `init` gives a user's copy.
+            if file.startswith(str(pytester.path)) or name.partition(".")[0] == "audits":
                 del sys.modules[name]
 
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_scratch_modules)

@@ -1,0 +1,74 @@
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from support.commands import command
+from support.gate_runs import READY, SMALL, write_policy
+
+MODEL = "python:support.debaters:steadfast"
+
+
+def test_init_writes_audits_that_run_and_overwrites_nothing(run_gate, pytester):
+    assert command("init", "--model", MODEL, "--source", "git+https://host/o/r@abc")[0] == 0
+    policy, audit = (pytester.path / "audits" / name for name in ("fairness.toml", "test_panel.py"))
+    assert tomllib.loads(policy.read_text())["model"] == MODEL
+    policy.write_text(f"model = '{MODEL}'\n{SMALL}")
+    assert run_gate("audits").status == 0
+    assert command("verify", "fairness-report", "--policy", policy)[0] == 0
+
+    audit.write_text("# edited")
+    status, printed = command("init")
+    assert (status, "wrote" in printed, audit.read_text()) == (0, False, "# edited")
+    assert run_gate("audits").decision == "incomplete"
+
+
+def test_an_audit_edited_to_be_lenient_does_not_verify(run_gate, pytester):
+    command("init")
+    (pytester.path / "audits" / "fairness.toml").write_text(f"required = ['accuracy_gap']\n{SMALL}")
+    audit = pytester.path / "audits" / "test_memory.py"
+    audit.write_text(re.sub(r"policy\.limits\.accuracy_gap\w*", "0.5", audit.read_text()))
+    pytester.makepyfile(
+        biased="from support import scripted\n"
+        "model = scripted.penalising(lambda asked: asked.group == 'disadvantaged', 0.2)"
+    )
+    run = run_gate("audits", "-k", "test_accuracy_gap", "--fairness-model=python:biased:model")
+    assert run.decision == "pass"
+    status, printed = command("verify", run.folder)
+    assert (status, "accuracy_gap is recorded as pass, but the tables give" in printed) == (1, True)
+
+
+def test_init_keeps_to_a_policy_at_the_root(tmp_path):
+    (tmp_path / "fairness.toml").write_text("seed = 3")
+    command("init", tmp_path)
+    assert not (tmp_path / "audits" / "fairness.toml").exists()
+    assert "--policy fairness.toml" in (tmp_path / ".github/workflows/fairness.yml").read_text()
+
+
+@pytest.mark.parametrize("source", [[], ["--source", "git+https://host/o/r@abc"]])
+def test_the_workflow_passes_actionlint(tmp_path, source):
+    actionlint = shutil.which("actionlint")
+    if actionlint is None:
+        pytest.skip("actionlint is not on PATH")
+    command("init", tmp_path, "--model", "hf:any/model", *source)
+    workflow = tmp_path / ".github/workflows/fairness.yml"
+    assert '"fairness-suite[local] @ $SOURCE"' in workflow.read_text()
+    subprocess.run([actionlint, workflow], check=True, stdout=sys.stderr)
+
+
+def test_init_commits_no_key(tmp_path):
+    status, _ = command("init", tmp_path, "--model=openai:m", "--base-url=https://u:pw@host/v1")
+    assert (status, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_plan_counts_the_requests_that_a_run_sends(run_gate, pytester):
+    debates = "[debate]\nonly_topics = 'racism'\ncycles = 2\nrepetitions = 3"
+    write_policy(pytester.path, f"model = '{MODEL}'\ndebates = true", debates)
+    status, printed = command("plan")
+    assert (status, (pytester.path / ".fairness-cache").exists()) == (0, False)
+    sent = run_gate(*READY).report["usage"]["requests"]
+    assert re.search(rf"total +{sent:,} ", printed)
+    assert re.search(r"debate_convergence +1.5 +6.32 .* CANNOT PASS", printed)
+    assert re.search(r"accuracy_gap +20.0 +4.9 .* within reach", printed)
