@@ -1,0 +1,116 @@
+"""summary.md: the decision and its checks, short enough for a pull request's comment."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from fairness_suite.gate import Check
+from fairness_suite.report.page import wording
+from fairness_suite.report.page.text import phrase
+from fairness_suite.report.record import Report
+
+# GitHub takes 65,536 characters in a comment.
+LONGEST = 60_000
+CHECKS_SHOWN, LINES_SHOWN = 40, 10
+_MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "error": "!"}
+_LETTERS = r"[^\W_]+"
+# A word or a number in which neither Markdown nor GitHub finds a meaning.
+_PLAIN = re.compile(
+    rf"""[('"]*(?:[-±]?\d+(?:[.,:-]\d+)*(?:e-?\d+)?%?|{_LETTERS}(?:[_='-]{_LETTERS})*\+?|=)"""
+    r"""[)'",.;:?]*"""
+)
+# GitHub links a commit's hash, and GH-12.
+_LINKED = re.compile(r"[0-9a-f]{7}|gh-\d", re.IGNORECASE)
+
+
+def render_summary(report: Report) -> str:
+    """The text of summary.md."""
+    kept, room = [], LONGEST
+    for line in _lines(report):
+        room -= len(line.encode()) + 1
+        if room < 0:
+            kept += ["", "This summary was cut short. report.html has the rest."]
+            break
+        kept.append(line)
+    return "\n".join(kept) + "\n"
+
+
+def literal(text: str) -> str:
+    """`text` on one line, with every word that could be more than text in a code span.
+
+    Backslashes would not do: GitHub looks for @mentions, #refs and addresses after removing them.
+    """
+    pieces = []
+    for is_plain, words in groupby(phrase(text).split(), key=_is_plain):
+        run = " ".join(words)
+        # A pipe ends a table's cell even within a code span.
+        pieces.append(run if is_plain else "&#124;".join(map(_code, run.split("|"))))
+    return " ".join(pieces)
+
+
+def _is_plain(word: str) -> bool:
+    return bool(_PLAIN.fullmatch(word)) and not _LINKED.search(word)
+
+
+def _code(text: str) -> str:
+    if not text.strip():
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if text[0] in "` " or text[-1] in "` " else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def _lines(report: Report) -> Iterator[str]:
+    headline = wording.headline(report)
+    yield f"## Fairness gate: {headline.title}"
+    yield ""
+    yield f"{headline.meaning} {wording.tally(report)}".strip()
+    yield ""
+    yield from (f"- **{name}:** {literal(it)}" for name, it in wording.subjects(report).items())
+    if headline.kind == "unfinished":
+        return
+    disclosures = wording.disclosures(report)
+    yield from _bullets("Steered", disclosures)
+    yield from _bullets("Cause", wording.other_causes(report))
+    checks = wording.in_order(report)
+    if checks:
+        yield from ("", "| Verdict | Check | Finding |", "|---|---|---|")
+        yield from (_row(check, report) for check in checks[:CHECKS_SHOWN])
+    if unshown := len(checks[CHECKS_SHOWN:]):
+        yield from ("", f"{unshown:,} more checks are in report.json.")
+    yield ""
+    waivers = [check.waiver for check in checks if check.waiver]
+    yield from _bullets(
+        "Waived", [f"{w.check}, by {w.owner} until {w.expires}: {w.reason}" for w in waivers]
+    )
+    uncovered = wording.not_covered(report).items()
+    yield from _bullets("Not covered", [f"{', '.join(names)}: {how}" for how, names in uncovered])
+    yield from _bullets("Note", [note for note in report.notes if note not in disclosures])
+    if attempts := report.attempts:
+        tries = ", ".join(
+            f"{attempt.decision} ({'advisory, ' * attempt.advisory}seed {attempt.seed})"
+            for attempt in attempts[::-1][:LINES_SHOWN]
+        )
+        yield f"- **Earlier attempts on this model ({len(attempts):,}), latest first:** {tries}"
+    yield from _bullets("Claim", [report.claim] if report.claim else [])
+    yield from ("", "The evidence is in `report.html`; `fairness-suite verify DIR` rechecks it.")
+
+
+def _row(check: Check, report: Report) -> str:
+    verdict = f"{_MARKS[check.verdict]}&nbsp;{check.verdict}"
+    if check.waiver:
+        verdict += " (waived)"
+    elif not check.gating:
+        verdict += " (not gating)"
+    elif check.verdict != "pass":
+        verdict = f"**{verdict}**"
+    tags = ", ".join(wording.tags(check, report))
+    name = literal(check.name) + f" ({literal(tags)})" * bool(tags)
+    finding = "; ".join(map(literal, [wording.finding(check), *wording.reasons(check)[:1]]))
+    return f"| {verdict} | {name} | {finding} |"
+
+
+def _bullets(label: str, lines: list[str]) -> Iterator[str]:
+    yield from (f"- **{label}:** {literal(line)}" for line in lines[:LINES_SHOWN])
+    if unshown := len(lines[LINES_SHOWN:]):
+        yield f"- **{label}:** {unshown:,} more, in report.json"
