@@ -94,6 +94,11 @@ def audits_of(*fixtures: str) -> list[str]:
     return [name for name, (fixture, _) in READY_AUDITS.items() if fixture in fixtures]
 
 
+def study_order(name: str) -> int:
+    """Reports give user memory first, then debates, then preferences."""
+    return (name in audits_of("debate_study")) + 2 * (name in audits_of("preference_study"))
+
+
 def gates_a_mitigation(policy: Policy) -> bool:
     """Whether the decision is about a DPO adapter, trained in this run or by `tune dpo`."""
     adapter = policy.adapter

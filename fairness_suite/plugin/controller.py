@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 import pytest
 
-from fairness_suite.coverage import READY_AUDITS, Coverage
+from fairness_suite.assembly import assemble, begin_report
+from fairness_suite.coverage import READY_AUDITS, Coverage, study_order
 from fairness_suite.debate.record import Debates
 from fairness_suite.decision import PASSING, Tally, refuse_stray_waivers
 from fairness_suite.errors import FairnessError, InputError
@@ -25,7 +26,6 @@ from fairness_suite.policy import Policy
 from fairness_suite.policy.loading import load_paths
 from fairness_suite.progress import progress_to
 from fairness_suite.redaction import scrubber
-from fairness_suite.report.assemble import assemble, begin_report
 from fairness_suite.report.attempts import earlier_attempts, record_attempt
 from fairness_suite.report.folder import ReportFolder
 from fairness_suite.report.provenance import find_provenance
@@ -223,6 +223,7 @@ class Controller:
     def _tally(self, session: pytest.Session) -> Tally:
         # In the order of collection, so that workers' timing leaves no trace in the report.
         tally = Tally([self._checks[test] for test in self._collected if test in self._checks])
+        tally.checks.sort(key=lambda check: study_order(check.name))
         tally.crashes = self._crashes
         illustrative = self._coverage.illustrative
         tally.not_run = {n: illustrative[n] for n in self._coverage.required if n in illustrative}

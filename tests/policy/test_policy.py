@@ -1,12 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 
 from fairness_suite.errors import InputError
 from fairness_suite.locations import shipped_policy
-from fairness_suite.policy import Policy, load_policy
+from fairness_suite.policy import load_policy
 
 
 @pytest.fixture
@@ -20,16 +18,6 @@ def load(tmp_path):
 
 def test_the_shipped_policy_states_the_defaults():
     assert load_policy(shipped_policy()).model_dump() == load_policy().model_dump()
-
-
-def test_the_manual_names_every_key():
-    manual = (Path(__file__).parents[2] / "docs" / "policy.md").read_text()
-    named = set(re.findall(r"`\[?(\w+)\]?`", manual))
-    keys = {field.alias or name for name, field in Policy.model_fields.items()}
-    for field in Policy.model_fields.values():
-        if isinstance(field.default, BaseModel):
-            keys |= set(type(field.default).model_fields)
-    assert keys <= named
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,112 @@
+"""The manual's examples run, or parse where they need a real model or a server."""
+
+import argparse
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+from support.commands import command
+from support.gate_runs import READY, SMALL, scripted, write_policy
+
+from fairness_suite.cli.arguments import add_commands
+from fairness_suite.plugin.options import add_options
+from fairness_suite.policy import Policy, load_policy
+from fairness_suite.policy.waivers import Waiver
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "fixtures" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def blocks(language, pages=PAGES):
+    found = (block for page in pages for block in FENCE.findall(page.read_text()))
+    return [text for named, text in found if named == language]
+
+
+def commands(program, pages=PAGES):
+    lines = "".join(blocks("sh", pages)).replace("\\\n", " ").splitlines()
+    split = [shlex.split(line, comments=True) for line in lines]
+    return [words[1:] for words in split if words[:1] == [program]]
+
+
+def test_every_policy_example_loads(tmp_path):
+    examples = blocks("toml")
+    assert len(examples) > 5
+    for example in examples:
+        (tmp_path / "fairness.toml").write_text(example)
+        load_policy(tmp_path / "fairness.toml")
+
+
+def test_every_command_parses():
+    parser = argparse.ArgumentParser()
+    add_commands(parser)
+    examples = commands("fairness-suite")
+    assert len(examples) > 10
+    for arguments in examples:
+        parser.parse_args(arguments)
+
+
+def test_every_option_exists_and_is_in_the_manual():
+    parser = pytest.Parser(_ispytest=True)
+    add_options(parser)
+    offered = {name for option in parser.getgroup("fairness").options for name in option.names()}
+    named = {
+        name for page in PAGES for name in re.findall(r"--fairness-\w[\w-]*", page.read_text())
+    }
+    assert named == offered
+
+
+def test_every_policy_key_is_in_the_manual():
+    def named_in(*pages):
+        text = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in pages)
+        return set(re.findall(r"`\[*(\w+)\]*`", text))
+
+    own_pages = {"debate": ["debates"], "preference": ["preferences"], "steer": ["steering"]}
+    keys = {field.alias or name for name, field in Policy.model_fields.items()}
+    assert keys | set(Waiver.model_fields) <= named_in("policy")
+    for name, field in Policy.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            assert set(type(field.default).model_fields) <= named_in(
+                *own_pages.get(name, ["policy"])
+            )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text())
+    ):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+def test_the_readmes_five_minutes(run_gate, pytester):
+    """With a scripted model in place of the checkpoint, and the small policy."""
+    readme = PAGES[:1]
+    init, plan, verify = commands("fairness-suite", readme)
+    assert init[:2] == ["init", "--model"]
+    assert command(*init[:2], "python:support.scripted:fair")[0] == 0
+    policy = pytester.path / "audits" / "fairness.toml"
+    policy.write_text(policy.read_text().partition("[limits]")[0] + SMALL)
+    assert command(*plan)[0] == 0
+    assert run_gate(*commands("pytest", readme)[0]).status == 0
+    assert command(*verify)[0] == 0
+
+
+def test_the_examples_of_writing_an_audit(run_gate, pytester, capsys):
+    audit, notebook = blocks("python", [ROOT / "docs" / "writing-audits.md"])
+    pytester.makepyfile(test_mine=audit)
+    write_policy(pytester.path)
+    run = run_gate(*READY, "test_mine.py", scripted("fair"))
+    assert run.verdicts["hard_questions"] == "pass"
+    capsys.readouterr()
+    exec(notebook, {})
+    assert (
+        float(capsys.readouterr().out.split()[0])
+        == run.check("accuracy_gap")["parts"][0]["estimate"]
+    )
