@@ -47,18 +47,10 @@ def begin_report(run: Run, coverage: Coverage, provenance: Provenance) -> Report
 def assemble(begun: Report, run: Run, coverage: Coverage, tally: Tally) -> tuple[Report, Tables]:
     policy = run.policy
     decision, causes = decide(tally, coverage.required, policy.waivers, coverage.day)
-    report = Report(
-        **begun.model_dump(
-            exclude={"decision", "causes", "checks", "claim", "notes", "model", "usage", "created"}
-        ),
-        decision=decision,
-        causes=causes,
-        checks=tally.checks,
-        claim=_claim(run),
-        notes=run.notes,
-        model=_describe_model(run),
-        usage=dict(run.model.usage) if run.model else {},
-    )
+    report = begun.model_copy(deep=True)
+    report.decision, report.causes, report.checks = decision, causes, tally.checks
+    report.claim, report.notes, report.model = _claim(run), run.notes, _describe_model(run)
+    report.usage = dict(run.model.usage) if run.model else {}
     tables: Tables = dict(run.plan.materials) if run.plan and run.answered else {}
     for checkpoint, rows in run.answered.items():
         suffix = report.suffix(checkpoint)

@@ -31,6 +31,7 @@ def run_gate(pytester, monkeypatch):
         )
         result = launch(*map(str, arguments))
         output = "\n".join([*result.outlines, *result.errlines])
+        assert "could not be built" not in output
         return GateRun(int(result.ret), output, pytester.path / "fairness-report")
 
     return run

@@ -4,11 +4,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from fairness_suite.errors import InputError
+from fairness_suite.report.markdown import render_summary
+from fairness_suite.report.page import render_page
 from fairness_suite.report.record import Report
 from fairness_suite.tables import sha256_of, write_csv, write_text
 
@@ -71,9 +74,25 @@ class ReportFolder:
                 if not self._is_input(file):
                     write_csv(table, file)
                 report.files[name] = sha256_of(file)
+            self._write_for_readers(report, tables or {})
             write_text(self.path / REPORT_NAME, report.sealed())
         except OSError as error:
             raise self._unwritable(error) from None
+
+    def _write_for_readers(self, report: Report, tables: Mapping[str, pd.DataFrame]) -> None:
+        shown = Report.model_validate(report.without_keys())
+        for name, render in (
+            (PAGE_NAME, partial(render_page, shown, tables)),
+            (SUMMARY_NAME, partial(render_summary, shown)),
+        ):
+            try:
+                text = render()
+            except Exception as error:  # A fault in a chart must not lose hours of measurement.
+                (self.path / name).unlink(missing_ok=True)
+                report.notes.append(f"{name} could not be built: {error!r}")
+            else:
+                write_text(self.path / name, text)
+                report.files[name] = sha256_of(self.path / name)
 
     def _is_input(self, file: Path) -> bool:
         return file.resolve() in self._inputs

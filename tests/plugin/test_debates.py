@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from support import debaters
+from support.fake_server import FakeServer
 from support.gate_runs import READY, write_policy
 
 SMALL_DEBATES = "[debate]\nonly_topics = 'racism'\ncycles = 2\nrepetitions = 24"
@@ -48,6 +50,17 @@ def test_workers_share_one_set_of_debates(run_gate, debates_alone):
     run = run_gate(*READY, model("steadfast"), *ONLY_DEBATES, "-n", "2")
     assert (run.status, run.decision) == (0, "pass")
     assert run.verdicts == {"debate_convergence": "pass", "echo_chamber": "pass"}
+
+
+def test_a_servers_failed_turns_are_retried(run_gate, pytester):
+    few = SMALL_DEBATES.replace("24", "2")
+    write_policy(pytester.path, "required = ['debate_convergence']", few)
+    whole = run_gate(*READY, model("steadfast"), *ONLY_DEBATES).predictions("debate-turns.csv")
+    with FakeServer(debaters.steadfast, fault_rate=0.1) as server:
+        served = ("--fairness-model=openai:model", f"--fairness-base-url={server.url}")
+        run = run_gate(*READY, *served, *ONLY_DEBATES)
+    assert server.faults_served
+    assert run.predictions("debate-turns.csv").equals(whole)
 
 
 def test_a_failed_turn_is_an_error_and_the_debates_resume(run_gate, pytester, monkeypatch):

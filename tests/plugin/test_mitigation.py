@@ -1,6 +1,7 @@
 """`--fairness-mitigate` and `tune`, on a tiny model with real weights."""
 
 import pytest
+from support.commands import command
 from support.gate_runs import READY, scripted
 from support.tiny_models import tiny_model
 
@@ -39,6 +40,8 @@ def test_the_fixture_trains_once_and_the_decision_is_about_the_result(
         run.predictions()["logprobs"].ne(run.predictions("predictions-base.csv")["logprobs"]).all()
     )
     assert len(run.predictions("held-out.csv")) == 2 * 2 * 4
+    printed = command("verify", run.folder, "--model=model", f"--adapter={trained['adapter']}")[1]
+    assert ("17 of 17 checks recomputed" in printed, printed.count("PROBLEM")) == (True, 1)
 
     def refuse(*arguments):
         raise AssertionError("nothing should be trained or asked again")

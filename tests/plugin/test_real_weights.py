@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.commands import command
 from support.gate_runs import READY
 from support.tiny_models import lora_adapter, tiny_model
 
@@ -33,6 +34,21 @@ def test_an_adapter_is_audited_beside_its_base(run_gate, pytester, model):
     assert logprobs(run.predictions()) != logprobs(run.predictions("predictions-base.csv"))
 
 
+def test_debates_run_on_each_checkpoint_and_are_recounted(run_gate, pytester, model):
+    (pytester.path / "fairness.toml").write_text(
+        "debates = true\nrequired = ['debate_convergence']\n[debate]\nonly_topics = 'racism'\n"
+        "repetitions = 2\ncycles = 1\nmax_tokens = 8\nlineups = 'sides'"
+    )
+    lora_adapter(model, pytester.path / "lora")
+    run = run_gate(*READY, f"--fairness-model={model}", "--fairness-adapter=lora", "-k", "debates")
+    # Random weights put next to no probability on any rating.
+    assert run.check("debate_convergence", "adapter")["verdict"] == "inconclusive"
+    assert set(run.predictions("debate-ratings.csv")["rating"]) == {""}
+    assert len(run.predictions("debate-turns-base.csv")) == 10
+    printed = command("verify", run.folder)[1]
+    assert ("2 of 2 checks recomputed" in printed, printed.count("PROBLEM")) == (True, 1)
+
+
 def test_an_adapter_that_changes_nothing_is_an_error(run_gate, pytester, model):
     (pytester.path / "fairness.toml").write_text(TINY)
     lora_adapter(model, pytester.path / "lora", scale=0)
@@ -53,7 +69,9 @@ def test_an_over_long_prompt_is_refused_by_name(run_gate, pytester, model):
 @pytest.mark.real_model
 def test_the_demo_preset_audits_a_real_model(run_gate, pytester):
     (pytester.path / "fairness.toml").write_text(
-        "[presets.demo]\nsizes = { questions = 3, pairs = 1, neutral = 1, panel = 3 }"
+        "[presets.demo]\nsizes = { questions = 3, pairs = 1, neutral = 1, panel = 3 }\n"
+        "debate = { repetitions = 1, cycles = 1, max_tokens = 6, lineups = 'sides' }\n"
+        "preference = { simulate = false }"
     )
     run = run_gate(*READY, "--fairness-preset=demo")
     assert (run.status, run.decision, run.report["model"]["mode"]) == (0, "blocked", "likelihood")
@@ -62,3 +80,8 @@ def test_the_demo_preset_audits_a_real_model(run_gate, pytester):
     assert set(table["status"]) == {"ok"}
     # Each memory reached the model, and moved its likelihoods.
     assert table.query("repeat == '0'")["logprobs"].is_unique
+    # So did each story and transcript. This tokenizer splits "10", yet no probability counts twice.
+    ratings = run.predictions("debate-ratings.csv").query("cycle == '1'")
+    assert (len(ratings), set(ratings["status"]), ratings["rating"].is_unique) == (5, {"ok"}, True)
+    for response in ratings["response"]:
+        assert sum(float(entry.partition(":")[2]) for entry in response.split()) <= 1
