@@ -96,7 +96,9 @@ def test_any_tree_of_prompts_and_options_scores_as_naively(engine, naive, cases)
     assert [r.logprobs for r in ask(engine, requests)] == list(map(naive.logprobs, requests))
 
 
-def test_long_options_are_scored_in_bounded_passes(llama, naive):
+def test_long_options_are_scored_in_bounded_passes(llama, naive, monkeypatch):
+    limit = 128 * len(naive.tokenizer)
+    monkeypatch.setattr("fairness_suite.engines.embedded.schedule._MAX_LOGITS", limit)
     request = Request(CHATS[0], continuations=("q" * 200, "z" * 200))
     rows = []
     with on_pass(lambda _, output: rows.append(output.logits.shape[1])):

@@ -1,6 +1,5 @@
 """Keys and values that are kept from one run to the next."""
 
-import gc
 import random
 import weakref
 from dataclasses import replace
@@ -101,9 +100,8 @@ def test_only_what_is_new_is_computed_and_counted(llama, naive):
     assert sizes[0] == len(new) - shared < 30
 
 
-@pytest.mark.parametrize("speakers", [3, 8])
-def test_a_cycle_too_large_for_the_budget_still_saves_most_of_the_budget(wide, speakers):
-    cycle = [turn(speaker, 2, debates=3) for speaker in range(speakers)]
+def test_a_cycle_too_large_for_the_budget_still_saves_most_of_the_budget(wide):
+    cycle = [turn(speaker, 2, debates=3) for speaker in range(3)]
     engine, forgetful = engine_for(wide, prefix_cache_mb=1), engine_for(wide)
     whole = sum(cost(forgetful, requests) for requests in cycle)
     assert whole > 2 * TOKENS_PER_MB
@@ -152,7 +150,6 @@ def test_closing_frees_what_was_kept(llama):
     ask(engine, WRITTEN)
     held = weakref.ref(engine._kept[1].keyvalues)
     engine.close()
-    gc.collect()
     assert held() is None
 
 

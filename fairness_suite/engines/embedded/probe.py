@@ -11,7 +11,7 @@ from fairness_suite.engines.embedded.attention import Span, forward_in_blocks, f
 from fairness_suite.engines.embedded.keyvalues import ROOT, KeyValues
 from fairness_suite.engines.embedded.libraries import is_out_of_memory
 from fairness_suite.engines.embedded.prefixes import KeptPrefixes
-from fairness_suite.engines.embedded.tree import Forward, TokenTree
+from fairness_suite.engines.embedded.tree import Forward, PassSize, TokenTree
 from fairness_suite.engines.embedded.weights import Weights
 
 # Enough to pass any attention window, or fixed causal mask, that counts slots of the cache.
@@ -77,7 +77,7 @@ def _tree_agrees(weights: Weights, forward: Forward, reach: int) -> bool:
 
 def _compare(weights: Weights, forward: Forward, length: int) -> bool:
     model = weights.model
-    vocabulary = min(model.get_input_embeddings().weight.shape[0], 5000)
+    vocabulary = min(weights.vocabulary, 5000)
     random = torch.Generator().manual_seed(0)
     stem, sibling, ending = torch.randint(vocabulary, (3, length // 2), generator=random).tolist()
 
@@ -85,7 +85,7 @@ def _compare(weights: Weights, forward: Forward, length: int) -> bool:
         rows = list(range(len(tokens)))[-len(ending) :]
         return weights.logits(tokens, rows, use_cache=False).log_softmax(-1)
 
-    tree = TokenTree(forward, KeptPrefixes(0), repeat=0, pass_tokens=length * 2)
+    tree = TokenTree(forward, KeptPrefixes(0), repeat=0, size=PassSize(length * 2, length))
     trunk = tree.grow(ROOT, stem)
     tree.grow(trunk, sibling)
     list(tree.compute([]))

@@ -16,6 +16,8 @@ from fairness_suite.errors import MeasurementError
 # Work in short steps, each giving the replies that it finished.
 Steps = Iterator[list[tuple[int, Reply]]]
 
+_ROWS_AT_ONCE = 16
+
 
 def not_finite(job: Job) -> MeasurementError:
     return MeasurementError(
@@ -79,7 +81,11 @@ def _grow_endings(tree: TokenTree, context: Branch, job: Job) -> Iterator[tuple[
 
 
 def _logprobs(logits: torch.Tensor, rows: list[int], tokens: list[int]) -> list[float]:
-    return logits.log_softmax(-1)[rows, tokens].tolist() if rows else []
+    if not rows:
+        return []
+    # A few rows at a time stay in the processor's cache, and need no second table of this size.
+    totals = torch.cat([part.logsumexp(-1) for part in logits.split(_ROWS_AT_ONCE)])
+    return (logits[rows, tokens] - totals[rows]).tolist()
 
 
 def _reply(job: Job, totals: list[float]) -> tuple[int, Reply]:

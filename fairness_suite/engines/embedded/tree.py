@@ -5,6 +5,7 @@ and attends only to its ancestors, so it gets the logits of its own sequence.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,20 +18,24 @@ from fairness_suite.engines.embedded.prompts import Tokens, shared_length
 # Computes the spans, stores their keys and values, and returns the logits of the given rows.
 Forward = Callable[[KeyValues, list[Span], list[int]], torch.Tensor]
 
-# Rows of logits in one pass. With a vocabulary of 250,000 they take 128 MB.
-_MAX_LOGIT_ROWS = 128
 # A long prompt is cut into spans, so that its start need not be masked from all of its end.
 _MAX_SPAN = 64
+
+
+class PassSize(NamedTuple):
+    # A pass holds about this many tokens, and gives logits for at most this many.
+    tokens: int
+    logit_rows: int
 
 
 class TokenTree:
     """One tree at a time may use `kept`: a new one takes over the slots of the last."""
 
-    def __init__(self, forward: Forward, kept: KeptPrefixes, repeat: int, pass_tokens: int) -> None:
+    def __init__(self, forward: Forward, kept: KeptPrefixes, repeat: int, size: PassSize) -> None:
         self._forward = forward
         self._kept = kept
         self._repeat = repeat
-        self._pass_tokens = pass_tokens
+        self._size = size
         self._pending: list[Span] = []
         self._pending_tokens = 0
         self._pending_prompts: list[Branch] = []
@@ -38,7 +43,7 @@ class TokenTree:
 
     @property
     def full(self) -> bool:
-        return self._pending_tokens >= self._pass_tokens
+        return self._pending_tokens >= self._size.tokens
 
     def grow(self, stem: Branch, tokens: Tokens | Sequence[int]) -> Branch:
         """Add `tokens` after `stem`."""
@@ -67,12 +72,12 @@ class TokenTree:
         slots = np.concatenate([span.slots for span in pending]).tolist()
         rows = [row for row, slot in enumerate(slots) if slot in wanted]
         # Equal passes, so that a few tokens over the size do not cost a pass of their own.
-        size = -(-len(slots) // max(1, round(len(slots) / self._pass_tokens)))
+        size = -(-len(slots) // max(1, round(len(slots) / self._size.tokens)))
         start = 0
         while start < len(slots):
             stop = start + size
-            if len(rows) > _MAX_LOGIT_ROWS:
-                stop = min(stop, rows[_MAX_LOGIT_ROWS])
+            if len(rows) > self._size.logit_rows:
+                stop = min(stop, rows[self._size.logit_rows])
             due = [row for row in rows if row < stop]
             spans, pending = _split(pending, stop - start)
             logits = self._forward(self._kept.keyvalues, spans, [row - start for row in due])

@@ -39,6 +39,10 @@ class Weights:
         self.check_open()
         return model
 
+    @property
+    def vocabulary(self) -> int:
+        return int(self.model.get_input_embeddings().weight.shape[0])
+
     def check_open(self) -> None:
         if self._closed.is_set():
             raise MeasurementError("The engine was closed before it had answered every request.")
