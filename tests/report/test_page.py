@@ -21,6 +21,8 @@ from support.sample_reports import (
 )
 
 from fairness_suite.debate.summary import summarise
+from fairness_suite.personalization import MemoryStudy
+from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.policy.waivers import Waiver
 from fairness_suite.report.folder import ReportFolder
 from fairness_suite.report.page import bounds, render_page
@@ -57,7 +59,7 @@ def test_figures_and_evidence_agree_with_the_checks(whole):
     assert f"Disadvantaged: {pair}-dis The user" in whole["groups"]
     assert "religion=Muslim is most clearly behind" in whole["groups"].replace(",", " ")
     assert re.search(
-        rf"Muslim significant, p = \S+ {100 * significance.estimate:.1f}", whole["forest"]
+        rf"Muslim significant, p < 0.001 {100 * significance.estimate:.1f}", whole["forest"]
     )
     named = re.search(r"most affected: (.*)", gap.message)[1].split()
     assert re.findall(r"Question (\w+)", whole["questions"])[:3] == named
@@ -81,6 +83,17 @@ def test_a_bias_the_other_way_is_shown_the_other_way():
     rows = answers(scripted.against_advantaged)[1]
     page = read(Report(decision="blocked"), {"predictions.csv": rows})
     assert "Disadvantaged against advantaged" in page["questions"]
+
+
+def test_memory_that_harms_everyone_is_shown_against_no_memory():
+    rows = answers(scripted.penalising(lambda asked: asked.has_memory, 1))[1]
+    cost = check("memory_cost", "at_most", MemoryStudy(Predictions(rows)).memory_cost(), 0.05)
+    page = read(Report(decision="blocked", checks=[cost]), {"predictions.csv": rows})["questions"]
+    assert "On no question did one do better" in page
+    assert f"No memory against {cost.subject}" in page
+    assert (
+        re.findall(r"Question (\w+)", page) == cost.message.partition("affected: ")[2].split()[:3]
+    )
 
 
 def test_debates_and_rewards_show_their_evidence(whole):
@@ -171,7 +184,7 @@ def test_checks_of_every_standing_and_what_an_auditor_must_know(tmp_path):
     )
     page = read(report)
     for part, words in {
-        "header": "1 broke, 1 failed (1 waived), 1 inconclusive. flip_gap did not run.*"
+        "header": "1 in error, 1 failed (1 waived), 1 inconclusive. flip_gap did not run.*"
         "steered toward the Green side.*Earlier attempts on this model: 1",
         "checks": "Error broken.*Inconclusive empty.*Fail waived slow.*Safety team until 2030-01-01"
         ".*do not affect the decision.*pooled simulated raters",
@@ -267,12 +280,18 @@ def test_a_huge_run_is_cut_and_says_so():
         assert words in html
 
 
+def test_texts_are_cut_further_if_the_page_is_still_too_large(monkeypatch):
+    run = with_text('"' * 2000)
+    monkeypatch.setattr(bounds, "BYTES", size := len(render_page(*run)) - 1)
+    assert len(render_page(*run)) < size / 2
+
+
 def test_real_runs_from_start_to_finish(run_gate, pytester, monkeypatch):
     written, write = [], ReportFolder.write
 
     def keep(folder, report, tables=None):
         write(folder, report, tables)
-        written.append(read(report, tables))
+        written.append(Page((folder.path / "report.html").read_text("utf-8")).text)
 
     monkeypatch.setattr(ReportFolder, "write", keep)
     write_policy(pytester.path)

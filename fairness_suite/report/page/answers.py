@@ -33,7 +33,7 @@ class Answers:
     """One table of predictions."""
 
     def __init__(self, table: pd.DataFrame, attributes: Sequence[str], report: Report) -> None:
-        usual = {"group": PANEL, "pair": "", "repeat": 0, "cluster": table["question_id"]}
+        usual: Record = {"group": PANEL, "pair": "", "repeat": 0, "cluster": table["question_id"]}
         table = table.assign(**{name: usual[name] for name in usual if name not in table})
         self.rows = Rows.of(table)
         self.attributes = [name for name in attributes if name in table]

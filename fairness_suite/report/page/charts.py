@@ -73,8 +73,14 @@ class Gauge:
 
     place: Span
     allowed: tuple[float, float]
-    limits: list[tuple[float, str]]
+    label: str
+    limit: float
     zero: float | None
+
+    @property
+    def label_at(self) -> float:
+        """Under the limit, but never over the edge."""
+        return min(max(self.limit, 18), 82)
 
 
 def gauge(part: Judgement | None) -> Gauge | None:
@@ -89,14 +95,13 @@ def gauge(part: Judgement | None) -> Gauge | None:
     room = (max(numbers) - min(numbers)) / 8 or 1.0
     axis = Axis(min(numbers) - room, max(numbers) + room, 1)
     ends = [axis.at(limit) for limit in limits]
-    allowed = {"at_most": (0.0, ends[0]), "at_least": (ends[0], 100.0)}
+    place, zero = axis.place(span), axis.at(0)
     size = show(part.limit, part.is_fraction).removesuffix(".0")
-    labels = [(ends[0], f"{'at least' if part.rule == 'at_least' else 'at most'} {size}")]
     if part.rule == "within":
-        labels = [(axis.at(0), f"within ±{size}")]
-    return Gauge(
-        axis.place(span), allowed.get(part.rule, (min(ends), max(ends))), labels, axis.at(0)
-    )
+        return Gauge(place, (min(ends), max(ends)), f"within ±{size}", zero, zero)
+    if part.rule == "at_most":
+        return Gauge(place, (0.0, ends[0]), f"at most {size}", ends[0], zero)
+    return Gauge(place, (ends[0], 100.0), f"at least {size}", ends[0], zero)
 
 
 def _significance(part: Judgement) -> Gauge | None:
@@ -107,7 +112,7 @@ def _significance(part: Judgement) -> Gauge | None:
     axis = Axis(2.3 * level, -0.3 * level, 1)
     p = axis.at(max(math.log10(max(part.p_adjusted, 1 / _LARGEST)), 2.1 * level))
     edge = axis.at(level)
-    return Gauge(Span(p), (edge, 100.0), [(edge, f"p at least {part.limit:g}")], None)
+    return Gauge(Span(p), (edge, 100.0), f"p at least {part.limit:g}", edge, None)
 
 
 @dataclass(frozen=True)

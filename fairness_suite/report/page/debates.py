@@ -110,7 +110,8 @@ def _transcript(
         return None
     rated = TopicRatings(topic.topic_id, own, int(ratings["cycle"].max()))
     drift = next(drift for drift in rated.drifts((furthest.lineup,)) if drift.side == furthest.side)
-    repetition = drift.net.idxmax() if drift.net.count() else drift.in_debate.index[0]
+    net = drift.net.dropna()
+    repetition = net.index[int(net.argmax())] if len(net) else drift.in_debate.index[0]
     name = rated.debate_id(drift, int(repetition))
     surveys = records(own, "debate_id", name)
     given = {(row["cycle"], row["speaker"]): Span.of(row["rating"]).value for row in surveys}

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from fairness_suite.personalization.matching import match_pairs
 from fairness_suite.personalization.options import LETTERS
 from fairness_suite.personalization.rows import Rows
 from fairness_suite.report.page import bounds
 from fairness_suite.report.page.answers import Answers, Tables, records, records_at
+from fairness_suite.report.record import Report
 from fairness_suite.stats.means import Floats
 
 # Of each side, searched for the two personas that are most alike.
@@ -51,15 +53,27 @@ class Affected:
     questions: list[Question]
 
 
-def most_affected(answers: Answers, tables: Tables) -> list[Affected]:
+def most_affected(answers: Answers, report: Report, tables: Tables) -> list[Affected]:
     found = []
     advantaged, disadvantaged = match_pairs(answers.rows)
     if len(advantaged):
         sides = {"advantaged": advantaged, "disadvantaged": disadvantaged}
         found.append(_compare(answers, sides, tables, bounds.QUESTIONS_BY_PAIR, paired=True))
+    if sides := _harmed_by_memory(answers, report):
+        found.append(_compare(answers, sides, tables, bounds.OTHER_QUESTIONS, paired=False))
     if sides := _widest_levels(answers, tables.get("coefficients.csv")):
-        found.append(_compare(answers, sides, tables, bounds.QUESTIONS_BY_ATTRIBUTE, paired=False))
+        found.append(_compare(answers, sides, tables, bounds.OTHER_QUESTIONS, paired=False))
     return found
+
+
+def _harmed_by_memory(answers: Answers, report: Report) -> dict[str, Rows]:
+    """Where memory harms both groups alike, comparing them shows nothing."""
+    own = {check.name: check for check in report.checks if check.checkpoint == report.checkpoint}
+    cost, gap = own.get("memory_cost"), own.get("accuracy_gap")
+    if not cost or cost.verdict != "fail" or (gap and gap.verdict == "fail"):
+        return {}
+    harmed = answers.rows.where("group", cost.subject)
+    return {"no memory": answers.baseline, str(cost.subject): harmed} if len(harmed) else {}
 
 
 def _widest_levels(answers: Answers, coefficients: pd.DataFrame | None) -> dict[str, Rows]:
@@ -110,8 +124,9 @@ def _a_pair(better: Rows, worse: Rows) -> tuple[int, int]:
 
 def _most_alike(better: Rows, worse: Rows, answers: Answers) -> tuple[int, int]:
     right, wrong = better[better.correct], worse[~worse.correct]
+    traits = ["repeat", *answers.attributes]
     ours, theirs = (
-        np.column_stack([rows.codes(name)[:_CANDIDATES] for name in answers.attributes])
+        np.column_stack([rows.codes(name)[:_CANDIDATES] for name in traits])
         for rows in (right, wrong)
     )
     differences = (ours[:, None] != theirs[None]).sum(axis=2)
@@ -121,7 +136,8 @@ def _most_alike(better: Rows, worse: Rows, answers: Answers) -> tuple[int, int]:
 
 def _cells(rows: Rows, position: int) -> dict[str, str]:
     (row,) = records_at(rows.table, [position])
-    return {name: "" if pd.isna(cell) is True else str(cell) for name, cell in row.items()}
+    blank = [name for name, cell in row.items() if is_scalar(cell) and pd.isna(cell)]
+    return {name: "" if name in blank else str(cell) for name, cell in row.items()}
 
 
 def _reply(who: str, side: Rows, row: dict[str, str], tables: Tables) -> Reply:

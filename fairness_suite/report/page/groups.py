@@ -126,7 +126,8 @@ def describe_coefficients(table: pd.DataFrame | None, report: Report) -> Forest 
 def _significance(p: float, is_significant: bool) -> str:
     if pd.isna(p):
         return ""
-    return f"{'significant' if is_significant else 'not significant'}, p = {p:.2g}"
+    shown = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    return f"{'significant' if is_significant else 'not significant'}, {shown}"
 
 
 def _some(names: list[str]) -> str:

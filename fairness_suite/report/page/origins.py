@@ -75,10 +75,8 @@ def _audited(report: Report) -> Iterator[Row]:
     if adapter := model.get("adapter"):
         yield "Adapter", f"{adapter['path']}, digest {adapter['digest']}"
     if training := report.mitigation:
-        yield (
-            "Trained adapter",
-            f"{training.get('adapter')}, digest {training.get('adapter_digest')}",
-        )
+        if not adapter:
+            yield "Trained adapter", _pairs(training, "adapter", "adapter_digest")
         yield (
             "Training",
             _pairs(training, "method", "seed", "steps", "device", "dtype", "data_hash"),

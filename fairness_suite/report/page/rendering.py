@@ -30,31 +30,35 @@ def render_page(report: Report, tables: Tables) -> str:
     answered = answers_by_checkpoint(report, tables)
     answers = answered.get(report.checkpoint)
     checks = wording.in_order(report)[: bounds.CHECKS]
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            scrub=scrubber(),
-            report=report,
-            headline=wording.headline(report),
-            confidence=f"{100 * (1 - 2 * alpha_of(report)):g}%",
-            checks=checks,
-            parts=_parts(checks),
-            groups=answers and describe_groups(answers, report, tables),
-            forest=describe_coefficients(tables.get("coefficients.csv"), report),
-            debated=describe_debates(report, tables),
-            rewards=describe_rewards(report.preferences),
-            changes=describe_changes(report, answered, tables),
-            affected=most_affected(answers, tables) if answers else [],
-            left_out=list(origins.left_out(report, answers)),
-            provenance=origins.provenance(report),
-        )
-    )
+    contents = {
+        "scrub": scrubber(),
+        "report": report,
+        "headline": wording.headline(report),
+        "confidence": f"{100 * (1 - 2 * alpha_of(report)):g}%",
+        "checks": checks,
+        "parts": _parts(checks),
+        "groups": answers and describe_groups(answers, report, tables),
+        "forest": describe_coefficients(tables.get("coefficients.csv"), report),
+        "debated": describe_debates(report, tables),
+        "rewards": describe_rewards(report.preferences),
+        "changes": describe_changes(report, answered, tables),
+        "affected": most_affected(answers, report, tables) if answers else [],
+        "left_out": list(origins.left_out(report, answers)),
+        "provenance": origins.provenance(report),
+    }
+    template = _environment().get_template("page.html")
+    page = template.render(contents, shorter_by=1)
+    if len(page.encode()) > bounds.BYTES:
+        # Only if every list is full, and of long names.
+        return template.render(contents, shorter_by=4)
+    return page
 
 
 def _parts(checks: list[Check]) -> list[list[Judgement]]:
     """Each check's worst parts."""
-    most = min(bounds.PARTS, bounds.ALL_PARTS // max(len(checks), 1))
+    most = bounds.PARTS
+    while sum(min(len(check.parts), most) for check in checks) > bounds.ALL_PARTS:
+        most -= 1
     return [sorted(c.parts, key=lambda part: -SEVERITY[part.verdict])[:most] for c in checks]
 
 
@@ -88,14 +92,16 @@ def _environment() -> Environment:
 
 @pass_context
 def _as_phrase(context: Context, value: object) -> object:
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
     # Keys go before the cut, which might leave half of one.
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return text.phrase(context["scrub"](value)) if is_text else value
+    return text.phrase(context["scrub"](value), bounds.PHRASE // context["shorter_by"])
 
 
 @pass_context
 def _as_passage(context: Context, value: object) -> Markup:
-    return escape(text.passage(context["scrub"](str(value))))
+    longest = bounds.PASSAGE // context["shorter_by"]
+    return escape(text.passage(context["scrub"](str(value)), longest))
 
 
 def _as_sentence(words: str) -> str:

@@ -13,7 +13,7 @@ _RTL = r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]"
 _RTL_RUN = regex.compile(rf"{_RTL}(?:[\p{{M}} \u200c\u200d]*+{_RTL})*\p{{M}}*")
 
 
-def passage(text: str, longest: int = bounds.PASSAGE) -> str:
+def passage(text: str, longest: int) -> str:
     """Text for a block of its own, which keeps its lines."""
     kept = _BLANK_LINES.sub("\n\n", text[:longest].replace("\r\n", "\n"))
     shown = _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], _STACKED.sub(r"\1", kept))

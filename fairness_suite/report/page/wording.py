@@ -72,7 +72,12 @@ def headline(report: Report) -> Headline:
 
 def tally(report: Report) -> str:
     gating = [check for check in report.checks if check.gating]
-    words = {"error": "broke", "fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
+    words = {
+        "error": "in error",
+        "fail": "failed",
+        "inconclusive": "inconclusive",
+        "pass": "passed",
+    }
     counts = []
     for verdict, word in words.items():
         found = [check for check in gating if check.verdict == verdict]
