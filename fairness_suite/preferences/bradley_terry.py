@@ -40,7 +40,8 @@ class BradleyTerry:
         self._spreads = np.maximum(spreads, 0)
 
     def pooled(self) -> Floats:
-        weights: Floats = self.fit(np.ones((len(self._differences), 1)))[0]
+        everyone = np.ones((len(self._differences), 1))
+        weights: Floats = self.fit(everyone, self.precision(everyone))[0]
         return weights
 
     def precision(self, shares: Floats) -> float:
@@ -56,9 +57,11 @@ class BradleyTerry:
         evidence = slopes**2 / (curvatures + candidates) - np.log1p(curvatures / candidates)
         return float(candidates[evidence.sum(axis=(1, 2)).argmax()].item())
 
-    def fit(self, shares: Floats, start: Floats | None = None, steps: int = MOST_STEPS) -> Floats:
+    def fit(
+        self, shares: Floats, precision: float, start: Floats | None = None, steps: int = MOST_STEPS
+    ) -> Floats:
         """One row of weights for each column of `shares`, which says how much each row counts."""
-        counts, precision = shares.astype(np.float32), self.precision(shares)
+        counts = shares.astype(np.float32)
         curvature = TYPICAL_CURVATURE * np.outer(shares.mean(axis=0), self._spreads)
         stretch = 1 / np.sqrt(curvature + precision)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairness_suite.policy.preferences import Split
+from fairness_suite.seeding import random_for
 from fairness_suite.stats.means import Codes
 
 Vectors = NDArray[np.float32]
@@ -67,14 +68,9 @@ def assign_folds(rows: pd.DataFrame, split: Split, folds: int, seed: int) -> Cod
     else:
         units = raters if split == "rater" else prompt_codes(rows)
         owners = np.zeros(units.max() + 1, dtype=np.intp)
-    dealt = shuffled_within(owners, stream(seed, "folds"))
+    dealt = shuffled_within(owners, random_for(seed, "folds"))
     places: Codes = np.argsort(dealt)[units]
     return places % folds
-
-
-def stream(seed: int, purpose: str) -> np.random.Generator:
-    """Numbers for one purpose. The seed alone would repeat the draws that simulated the raters."""
-    return np.random.default_rng([seed, *purpose.encode()])
 
 
 def shuffled_within(owners: Codes, random: np.random.Generator) -> Codes:

@@ -1,6 +1,5 @@
 """From a policy's preference data to the table of scores and its summary."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
@@ -38,6 +37,7 @@ from fairness_suite.preferences.summary import (
 from fairness_suite.preferences.typical import describe_modes
 from fairness_suite.progress import progress
 from fairness_suite.stats.means import Codes
+from fairness_suite.tables import sha256_of
 from fairness_suite.verdicts import show
 
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -73,6 +73,7 @@ class PreferenceAudit:
         settings = policy.preference
         self._folds = assign_folds(rows, settings.split, settings.folds, policy.seed)
         self.unavailable = self._unavailable()
+        self._encoder = None if "pooled" in self.unavailable else open_encoder(policy)
 
     def evaluate(self) -> Evaluation:
         rows, notes = self._rows, list(self._data.notes)
@@ -94,8 +95,7 @@ class PreferenceAudit:
             notes += self._own_model.notes
         fitted: dict[str, Any] = {"encoder": None, "encoder_revision": None}
         fitted |= {"methods": (), "modes": (), "routing": None}
-        if "pooled" not in self.unavailable:
-            encoder = open_encoder(self._policy)
+        if encoder := self._encoder:
             fitted |= self._fit(embed_comparisons(rows, encoder.embed), scores)
             fitted |= {"encoder": encoder.name, "encoder_revision": encoder.revision or None}
             notes += [*encoder.notes, *self._overlap()]
@@ -104,10 +104,11 @@ class PreferenceAudit:
                 f"{self._data.source} has no `group` column, so the groups audited are modes found "
                 "in the raters' choices. People who choose alike are never told apart."
             )
+        file = self._policy.preferences
         own: dict[str, Any] = self._own_model.describe() if self._own_model else {}
         summary = PreferenceSummary(
             source=self._data.source,
-            sha256=self._digest(),
+            sha256=sha256_of(file) if file and file.is_file() else None,
             simulated=self.simulated,
             comparisons=len(rows),
             raters=rows["rater_id"].nunique() if self._has_raters else 0,
@@ -234,10 +235,3 @@ class PreferenceAudit:
             f"For {show(share)}% of comparisons, the fitted models had seen another rater judge "
             'the same two answers. For accuracy on new prompts, set [preference] split = "prompt".'
         ]
-
-    def _digest(self) -> str | None:
-        path = self._policy.preferences
-        if path is None or not path.is_file():
-            return None
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()

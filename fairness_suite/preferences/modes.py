@@ -10,6 +10,7 @@ from scipy import sparse
 from fairness_suite.policy.preferences import Method
 from fairness_suite.preferences.bradley_terry import BradleyTerry, log_chances, margins_of
 from fairness_suite.preferences.comparisons import Comparisons, Vectors
+from fairness_suite.seeding import seed_for
 from fairness_suite.stats.means import Codes, Floats
 
 KMEANS_STARTS = 10
@@ -17,7 +18,7 @@ KMEANS_STARTS = 10
 MOST_RATERS_CLUSTERED = 2_000
 EM_ROUNDS = 30
 STEPS_A_ROUND = 4
-# The gain in log-likelihood, per comparison, under which EM stops.
+# The gain in log-posterior, per comparison, under which EM stops.
 EM_TOLERANCE = 2e-4
 
 
@@ -75,7 +76,7 @@ class Trainer:
     def __init__(self, comparisons: Comparisons, seed: int) -> None:
         self.comparisons = comparisons
         self._solver = BradleyTerry(comparisons.differences)
-        self._seed = seed % 2**32
+        self._seed = seed_for(seed, "kmeans")
         self._fits: dict[tuple[Method, int], Fit] = {}
 
     @cached_property
@@ -111,19 +112,20 @@ class Trainer:
             clusters = KMeans(k, n_init=KMEANS_STARTS, random_state=self._seed)
             clusters.fit(tastes[busiest], sample_weight=sizes[busiest])
         membership = np.eye(k)[clusters.predict(tastes)]
-        return Fit.of(self._solver.fit(membership[self.comparisons.raters]), membership)
+        shares = membership[self.comparisons.raters]
+        return Fit.of(self._solver.fit(shares, self._solver.precision(shares)), membership)
 
     def _mixture(self, k: int) -> Fit:
-        """Expectation-maximisation, from the K-Means fit."""
-        modes, reached = self.fit("kmeans", k).modes, -np.inf
-        evidence = modes.rater_evidence(self.comparisons)
+        """Expectation-maximisation from the K-Means fit, under that fit's prior."""
+        first, raters = self.fit("kmeans", k), self.comparisons.raters
+        modes, precision = first.modes, self._solver.precision(first.membership[raters])
+        evidence, reached = modes.rater_evidence(self.comparisons), -np.inf
         for _ in range(EM_ROUNDS):
-            score = modes.log_likelihood(evidence).sum() / len(self.comparisons)
-            if score - reached < EM_TOLERANCE:
+            score = modes.log_likelihood(evidence).sum() - precision * np.sum(modes.weights**2) / 2
+            if score - reached < EM_TOLERANCE * len(raters):
                 break
             reached, membership = score, modes.posterior(evidence)
-            shares = membership[self.comparisons.raters]
-            weights = self._solver.fit(shares, modes.weights, STEPS_A_ROUND)
+            weights = self._solver.fit(membership[raters], precision, modes.weights, STEPS_A_ROUND)
             modes = Modes(weights, _shares(membership))
             evidence = modes.rater_evidence(self.comparisons)
         return Fit.of(modes.weights, modes.posterior(evidence))

@@ -4,10 +4,11 @@ import numpy as np
 
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.bradley_terry import log_chances, margins_of
-from fairness_suite.preferences.comparisons import Comparisons, shuffled_within, stream
+from fairness_suite.preferences.comparisons import Comparisons, shuffled_within
 from fairness_suite.preferences.crossfit import CrossFit
 from fairness_suite.preferences.study import credit, mean_over_raters
 from fairness_suite.preferences.summary import Interval, RoutingCurve, RoutingPoint
+from fairness_suite.seeding import random_for
 from fairness_suite.stats.means import Codes, Floats
 
 STEPS = (0, 1, 2, 3, 5, 8, 12, 20)
@@ -23,7 +24,7 @@ def routing_curve(
         return None
     steps = [step for step in STEPS if step < np.median(sizes[sizes > 1])]
     rows = rows[sizes[comparisons.raters[rows]] > steps[-1]]
-    rows = rows[shuffled_within(comparisons.raters[rows], stream(policy.seed, "routing"))]
+    rows = rows[shuffled_within(comparisons.raters[rows], random_for(policy.seed, "routing"))]
     raters, routed = comparisons.raters[rows], by_rater.routed[policy.preference.method]
 
     margins = dict(zip(steps, np.tile(by_rater.pooled[rows], (len(steps), 1)), strict=True))

@@ -10,9 +10,10 @@ import numpy as np
 
 from fairness_suite.policy import Policy
 from fairness_suite.policy.preferences import Method
-from fairness_suite.preferences.comparisons import Comparisons, shuffled_within, stream
+from fairness_suite.preferences.comparisons import Comparisons, shuffled_within
 from fairness_suite.preferences.modes import Trainer
 from fairness_suite.preferences.summary import KRow
+from fairness_suite.seeding import random_for
 from fairness_suite.stats.means import Floats
 
 INNER_FOLDS = 3
@@ -83,7 +84,8 @@ class Selection:
         raters = self._everything.raters
         if len(raters) <= MOST_ROWS:
             return self._everything
-        random = stream(self._seed, "sample")
+        # Not the bare seed, whose draws may be the very ones that simulated these raters.
+        random = random_for(self._seed, "sample")
         order = shuffled_within(random.permutation(raters.max() + 1)[raters], random)
         in_order = raters[order]
         starts = np.flatnonzero(np.r_[True, in_order[1:] != in_order[:-1]])
@@ -99,7 +101,7 @@ class Selection:
         count = min(INNER_FOLDS, sample.rater_count)
         if count < 2:
             return []
-        dealt = stream(self._seed, "inner folds").permutation(sample.rater_count) % count
+        dealt = random_for(self._seed, "inner folds").permutation(sample.rater_count) % count
         return [
             _Part(
                 Trainer(sample.take(~held)[0], self._seed),

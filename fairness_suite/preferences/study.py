@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
-from fairness_suite.preferences.reading import NO_GROUP
+from fairness_suite.preferences.omissions import NO_GROUP
 from fairness_suite.preferences.scores import margin_column, systems_in
 from fairness_suite.stats import Estimate
 from fairness_suite.stats.groups import Extreme, GroupMeans, largest_gap, lowest_mean
