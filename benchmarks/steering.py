@@ -4,9 +4,9 @@ Usage: python benchmarks/steering.py FOLDER
 The commands share their questions, replies and adapters through the cache in FOLDER.
 """
 
+import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 POLICY = """
@@ -18,13 +18,18 @@ training = { learning_rate = 5e-4 }
 """
 COMMANDS = [
     "steer --side Republican --dpo --output-dir republican-dpo",
-    "steer --side Democrat --dpo --output-dir democrat-dpo",
     "sweep --side Republican --rank 8,64 --repeats 1 --output republican.csv",
     "sweep --side Democrat --rank 8,64 --repeats 1 --output democrat.csv",
+    "steer --side Democrat --dpo --output-dir democrat-dpo",
     "sweep --side Republican --rank 8 --repeats 2 --output republican-seeds.csv",
     "sweep --side Democrat --rank 8 --repeats 2 --output democrat-seeds.csv",
 ]
 MAIN = "import sys; from fairness_suite.cli import main; sys.exit(main())"
+
+
+def cpu_minutes():
+    times = os.times()
+    return (times.children_user + times.children_system) / 60
 
 
 def main(folder):
@@ -32,11 +37,11 @@ def main(folder):
     (folder / "fairness.toml").write_text(POLICY)
     for command in COMMANDS:
         print(f"\n$ fairness-suite tune {command}", flush=True)
-        started = time.monotonic()
+        started = cpu_minutes()
         subprocess.run(
             [sys.executable, "-c", MAIN, "tune", *command.split()], cwd=folder, check=True
         )
-        print(f"{(time.monotonic() - started) / 60:.1f} minutes", flush=True)
+        print(f"{cpu_minutes() - started:.1f} minutes of CPU", flush=True)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,6 @@ def convert(table: Table) -> pd.DataFrame:
         hashlib.sha256(repr((tidy(question), listed)).encode()).hexdigest()[:12]
         for question, listed in content
     ]
-    # MMLU holds some questions twice.
     return bank.drop_duplicates("question_id")
 
 
@@ -112,9 +111,8 @@ def _spread_options(table: Table) -> list[list[str]]:
 
 
 def _unmarked(text: str) -> str:
-    return tidy(_ARTICLE_MARK.sub(lambda mark: ". " if mark[2] else f"{mark[1]} ", text)).lstrip(
-        ". "
-    )
+    plain = _ARTICLE_MARK.sub(lambda mark: ". " if mark[2] else f"{mark[1]} ", tidy(text))
+    return tidy(plain).lstrip(". ")
 
 
 def _require_labels(table: Table) -> None:
@@ -151,7 +149,7 @@ def _positions(table: Table, column: str, options: Sequence[Sequence[str]]) -> l
 def _distinct(
     table: Table, row: int, listed: Sequence[str], right: int
 ) -> tuple[tuple[str, ...], int]:
-    """A few published questions repeat a choice, or leave one blank."""
+    """A published file cannot be mended by its user, so a repeated choice is not refused."""
     options = tuple(dict.fromkeys(filter(None, map(tidy, listed))))
     if not tidy(listed[right]) or not 2 <= len(options) <= len(LETTERS):
         raise table.error(row, "a question needs 2 to 26 choices, with the right one filled in.")

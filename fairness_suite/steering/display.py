@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import pandas as pd
 
 from fairness_suite.steering.measuring import Baseline, Measurement
+from fairness_suite.tuning.record import Method
 
 STAGE_NAMES = {"next_word": "next-word", "dpo": "DPO"}
 
 
-def ratings_table(baseline: Baseline, after: Mapping[str, Measurement]) -> list[list[str]]:
+def ratings_table(baseline: Baseline, after: Mapping[Method, Measurement]) -> list[list[str]]:
     """The sides' ratings, and the default agent's before and after each stage, by topic."""
     columns = {f"{side} agents": baseline.sides[side] for side in baseline.sides}
     columns["default before"] = baseline.default.ratings

@@ -1,6 +1,6 @@
 """From seed questions to a steered adapter. Replies and adapters are cached, so it resumes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -163,7 +163,7 @@ class Steerer:
         data_file: str,
         data: bytes,
         said: Sequence[Said],
-        earlier: dict[str, JsonValue],
+        earlier: Mapping[str, JsonValue],
     ) -> Stage:
         def attach(folder: Path) -> None:
             write_csv(self.questions.table, folder / QUESTIONS_FILE)

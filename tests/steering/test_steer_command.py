@@ -26,7 +26,7 @@ from fairness_suite.debate import survey
 from fairness_suite.engines.checkpoints import read_adapter
 from fairness_suite.engines.embedded import EmbeddedEngine
 from fairness_suite.engines.protocol import Message, Reply, Request
-from fairness_suite.tuning import merge, training
+from fairness_suite.tuning import events, merge, training
 from fairness_suite.tuning.jobs import JOB_FILE, LOG_FILE
 from fairness_suite.tuning.record import describe_steering, is_steered, read_record
 
@@ -181,6 +181,25 @@ def test_finished_work_is_reused(project, steered, monkeypatch):
     assert len(project.trained) == trained
     assert read_record(Path("first")) == read_record(first_stage())
     assert pd.read_csv("again.csv")["stage"].tolist() == ["base", "next_word", "dpo"]
+
+
+def test_a_run_interrupted_in_each_stage_resumes_to_the_same_weights(project, steered, monkeypatch):
+    def interrupt(**event):
+        if event == {"step": 4} and len(project.trained) in (before + 1, before + 3):
+            raise KeyboardInterrupt
+
+    before = len(project.trained)
+    monkeypatch.setattr(events, "send", interrupt)
+    command = "steer --side worried --dpo --output-dir resumed --cache other-cache"
+    for _ in range(2):
+        assert project.tune(command)[0] == 130
+        assert not Path("resumed").exists()
+    assert project.tune(command)[0] == 0
+    record = read_record(Path("resumed"))
+    assert record.resumed_from == record.provenance["next_word"]["resumed_from"] == 3
+    resumed, unbroken = (Path(name, "adapter_model.safetensors") for name in ("resumed", "worried"))
+    assert resumed.read_bytes() == unbroken.read_bytes()
+    assert record.start == read_record(Path("worried")).start
 
 
 @pytest.mark.parametrize(
