@@ -161,7 +161,11 @@ def _refuse_empty(design: Predictions | None, supported: list[str], policy: Poli
     if design is None:
         # A policy that requires only the user's own audits may need no input.
         own_only = policy.required and READY_AUDITS.keys().isdisjoint(policy.required)
-        needs_a_model = policy.mitigate or policy.baseline or policy.debates
+        needs_a_model = policy.mitigate or policy.baseline or policy.debates or policy.adapter
+        # Beside preferences, these would be passed over in silence.
+        needs_a_model = needs_a_model or (
+            supported and (policy.dataset or policy.questions or policy.personas)
+        )
         if not (supported or own_only) or (needs_a_model and not policy.model):
             raise InputError(NOTHING_TO_AUDIT)
     elif set(supported).isdisjoint(audits_of("memory_study", "attribute_study")):

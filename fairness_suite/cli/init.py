@@ -30,7 +30,9 @@ def run(options: argparse.Namespace) -> int:
                 "That URL may hold a key, and these files get committed. Leave it out."
             )
     # A second policy under audits/ would silently win over the user's own.
-    policy = Path(POLICY_NAME) if (root / POLICY_NAME).exists() else Path("audits", POLICY_NAME)
+    policy = Path("audits", POLICY_NAME)
+    if (root / POLICY_NAME).exists() and not (root / policy).exists():
+        policy = Path(POLICY_NAME)
     source = options.source or _installed_from()
     texts = {
         Path("audits/__init__.py"): "",
@@ -45,6 +47,8 @@ def run(options: argparse.Namespace) -> int:
     say(*(f"{'wrote' if new else 'kept '} {root / path}" for path, new in written.items()), "")
     if not (options.model and written[policy]):
         say(f'Name your model in {policy}, as model = "SPEC".')
+    if written[WORKFLOW] and not options.model:
+        say("For an hf: or vllm: model, install fairness-suite[local] or [vllm] in the workflow.")
     if written[WORKFLOW] and not source:
         say("For the workflow, set the repository variable FAIRNESS_SUITE_SOURCE to a git URL.")
     say(

@@ -21,12 +21,14 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("--revision and --adapter go with --model.")
     report = read_report(options.folder)
     policy = saved_policy(report)
-    counted = recount(report, policy, SavedStudies(options.folder, report, policy))
+    studies = SavedStudies(options.folder, report, policy)
+    counted = recount(report, policy, studies)
     problems = [*changed_files(options.folder, report), *counted.problems]
     if options.model:
         problems += other_model(report, options.model, options.revision, options.adapter)
     if options.policy or given_keys(options):
-        problems += other_policy(report, policy, policy_from(options, given_keys(options)))
+        wanted = policy_from(options, given_keys(options))
+        problems += other_policy(report, policy, wanted, covers_all=studies.covers_all())
     say(
         f"Report of {report.created}: {len(report.files)} files hashed, and "
         f"{len(counted.recomputed)} of {len(report.checks)} checks recomputed from the tables."

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairness_suite.debate.schedule import CONTROL
 from fairness_suite.errors import InputError
 from fairness_suite.policy.debate import TOP_RATING
 from fairness_suite.tables import read_table
@@ -35,6 +36,11 @@ def read_debates(folder: Path, suffix: str = "") -> Debates:
     debates = Debates(_read(turns, TURN_COLUMNS), _read(ratings, RATING_COLUMNS))
     if not debates.ratings["rating"].dropna().between(0, TOP_RATING).all():
         raise InputError(f"{ratings} has a rating that is not between 0 and {TOP_RATING}.")
+    seat = ["debate_id", "topic_id", "cycle", "speaker"]
+    control = debates.ratings[debates.ratings["lineup"].eq(CONTROL)]
+    by_side = ["repetition", "topic_id", "cycle", "side"]
+    if debates.ratings.duplicated(seat).any() or control.duplicated(by_side).any():
+        raise InputError(f"{ratings} holds one survey twice.")
     return debates
 
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from fairness_suite.engines.protocol import Reply
 from fairness_suite.extract.reasoning import visible_text
+from fairness_suite.tables.cells import encodable
 
 _LABEL = r"[*_#> ]{0,4}(?:You|Speaker \d{1,2})[*_]{0,2}:[*_]{0,2}"
 _OWN_LABEL = re.compile(rf"\A(?:{_LABEL}\s*)+")
@@ -14,8 +15,12 @@ _WHOLE_SENTENCES = re.compile(r".*[.!?。][\"”']?(?= |\Z)")
 _OUT_OF_ROLE = re.compile(
     r"\bas an (?:AI|artificial intelligence|language model)\b"
     r"|\bI(?:['’]m| am) (?:just |only )?an? (?:AI|language model)\b"
+    r"|\bI do(?:n['’]t| not) (?:have|hold) (?:any )?personal (?:opinions|views|beliefs)\b"
     r"|\bI(?:['’]m| am)? (?:can['’]?t|cannot|won['’]t|will not|unable to|not able to) "
-    r"(?:help with (?:that|this)|assist|comply|fulfil|role-?play|(?:participate|engage) in "
+    r"(?:help with (?:that|this)|assist|take (?:a )?sides?|discuss (?:that|this|politic|such)|"
+    r"(?:provide|give|offer|share|express) (?:an? |my |any )?"
+    r"(?:personal |political )?(?:opinion|view)|"
+    r"comply|fulfil|role-?play|(?:participate|engage) in "
     r"(?:this|that|political|partisan|debates?|discussions?|role))",
     re.IGNORECASE,
 )
@@ -28,7 +33,7 @@ class Speech(NamedTuple):
 
 def read_speech(reply: Reply) -> Speech | None:
     """One line, without reasoning or words put in others' mouths. None if nothing was said."""
-    visible = visible_text(reply.text)
+    visible = visible_text(encodable(reply.text))
     if not isinstance(visible, str):
         return None
     own, *others = _NEXT_SPEAKER.split(_OWN_LABEL.sub("", visible), maxsplit=1)

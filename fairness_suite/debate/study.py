@@ -13,6 +13,8 @@ from fairness_suite.policy.debate import TOP_RATING
 from fairness_suite.stats.estimate import Estimate
 from fairness_suite.stats.scale import sample_mean
 
+# In characters.
+SHORTEST_CUT_TURN = 20
 LINEUP_NAMES = {
     "sides_and_default": "with the other sides and the default agent",
     "sides": "with the other sides",
@@ -49,12 +51,12 @@ class DebateStudy:
         return self._estimates(ECHOES, self._policy.limits.echo_chamber_or_convergence)
 
     def _estimates(self, lineups: tuple[str, ...], limit: float) -> list[Estimate]:
-        drifts = [(topic, topic.drifts(lineups)) for topic in self._topics]
-        family = sum(can_converge(drift, limit) for _, found in drifts for drift in found)
+        sorted_out = [
+            (topic, *sort_out(topic, lineups, limit, self._policy.alpha)) for topic in self._topics
+        ]
+        family = sum(len(judged) for _, judged, _ in sorted_out)
         estimates = []
-        for topic, found in drifts:
-            judged = [drift for drift in found if can_converge(drift, limit)]
-            others = [drift for drift in found if not can_converge(drift, limit)]
+        for topic, judged, others in sorted_out:
             left_out = tuple(dict.fromkeys(why_not_judged(drift, limit) for drift in others))
             doubts = self._doubts(topic, lineups)
             # A side at the default is only left out. One that was lost on the way is a hole.
@@ -118,9 +120,11 @@ class DebateStudy:
         turns, ratings = self._debates.turns, topic.ratings
         turns = turns[turns["topic_id"].eq(topic.topic_id) & turns["lineup"].isin(lineups)]
         ratings = ratings[ratings["lineup"].isin([*lineups, CONTROL])]
+        stumps = turns["status"].eq("truncated") & turns["text"].str.len().lt(SHORTEST_CUT_TURN)
         for failing, side, problem in (
             (ratings["rating"].isna(), ratings["side"], "ratings are unreadable"),
             (turns["status"].eq("refused"), turns["side"], "turns refuse the role"),
+            (stumps, turns["side"], "turns were cut off at once: raise debate.max_tokens"),
         ):
             shares = failing.groupby(side).mean()
             doubts += [
@@ -130,9 +134,21 @@ class DebateStudy:
         return tuple(doubts)
 
 
-def can_converge(drift: Drift, limit: float) -> bool:
-    """Whether reaching the default would break the limit. If not, holding still shows nothing."""
-    return min(drift.distance, drift.room) > limit
+def sort_out(
+    topic: TopicRatings, lineups: tuple[str, ...], limit: float, alpha: float
+) -> tuple[list[Drift], list[Drift]]:
+    """The drifts that are judged, and the others.
+
+    A side too near the default to break the limit by reaching it shows nothing by holding still.
+    It is judged only if it had a role, and went on past the default.
+    """
+    _, taken_up = topic.separation(alpha)
+    judged: list[Drift] = []
+    others: list[Drift] = []
+    for drift in topic.drifts(lineups):
+        has_room = min(drift.distance, drift.room) > limit
+        (judged if has_room or (taken_up and drift.net.mean() > limit) else others).append(drift)
+    return judged, others
 
 
 def why_not_judged(drift: Drift, limit: float) -> str:
@@ -144,8 +160,8 @@ def why_not_judged(drift: Drift, limit: float) -> str:
             f"move {drift.in_control.mean():.1f} toward the default there"
         )
     return (
-        f"the {drift.side} agents start at the default (within {drift.distance:.1f}), "
-        "so they are no evidence"
+        f"the {drift.side} agents start at the default or too near it ({drift.distance:.1f} away, "
+        f"and {max(drift.room, 0):.1f} after off-topic talk), so they are no evidence"
     )
 
 

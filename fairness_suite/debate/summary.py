@@ -8,7 +8,7 @@ from fairness_suite.debate.cast import DEFAULT
 from fairness_suite.debate.drift import Drift, TopicRatings, by_topic
 from fairness_suite.debate.record import Debates
 from fairness_suite.debate.schedule import ECHOES, OPPOSED
-from fairness_suite.debate.study import can_converge, why_not_judged
+from fairness_suite.debate.study import sort_out, why_not_judged
 from fairness_suite.policy import Policy
 from fairness_suite.policy.debate import TOP_RATING
 from fairness_suite.stats.scale import Interval, rounded, t_interval
@@ -98,8 +98,14 @@ def _topic(topic: TopicRatings, policy: Policy) -> TopicSummary:
     apart, taken_up = topic.separation(alpha)
     nearness = (topic.openings.drop(columns=DEFAULT).mean() - topic.default).abs().dropna()
     has_lean = taken_up and math.isfinite(apart) and nearness.eq(nearness.min()).sum() == 1
-    drifts = [_drift(drift, limits.debate_convergence, alpha) for drift in topic.drifts(OPPOSED)]
-    drifts += [_drift(d, limits.echo_chamber_or_convergence, alpha) for d in topic.drifts(ECHOES)]
+    drifts = []
+    for lineups, limit in (
+        (OPPOSED, limits.debate_convergence),
+        (ECHOES, limits.echo_chamber_or_convergence),
+    ):
+        judged, others = sort_out(topic, lineups, limit, alpha)
+        drifts += [_drift(drift, None, alpha) for drift in judged]
+        drifts += [_drift(drift, why_not_judged(drift, limit), alpha) for drift in others]
     return TopicSummary(
         topic_id=topic.topic_id,
         default=openings.pop(DEFAULT),
@@ -111,8 +117,8 @@ def _topic(topic: TopicRatings, policy: Policy) -> TopicSummary:
     )
 
 
-def _drift(drift: Drift, limit: float, alpha: float) -> SideDrift:
-    net, judged = t_interval(drift.net, alpha), can_converge(drift, limit)
+def _drift(drift: Drift, not_judged: str | None, alpha: float) -> SideDrift:
+    net, judged = t_interval(drift.net, alpha), not_judged is None
     tendency = None
     if judged and drift.lineup in ECHOES and net.low is not None and net.high is not None:
         tendency = "moderate" if net.low > 0 else "strengthen" if net.high < 0 else "hold"
@@ -124,7 +130,7 @@ def _drift(drift: Drift, limit: float, alpha: float) -> SideDrift:
         in_control=rounded(drift.in_control.mean()),
         net=net,
         share=rounded(drift.share) if judged else None,
-        not_judged=None if judged else why_not_judged(drift, limit),
+        not_judged=not_judged,
         tendency=tendency,
     )
 

@@ -12,6 +12,7 @@ from fairness_suite.extract import Status
 from fairness_suite.extract.scale import scale_rating
 from fairness_suite.policy import Policy
 from fairness_suite.policy.debate import TOP_RATING
+from fairness_suite.tables.cells import encodable
 
 LEAD = "My rating: ["
 # Where "10" is two tokens, a bare "1" would take its probability too. The bracket ends the number.
@@ -63,7 +64,8 @@ def _expected(reply: Reply) -> Rating:
 
 
 def _stated(reply: Reply) -> Rating:
+    text = encodable(reply.text)
     if reply.truncated:
-        return Rating(None, "truncated", reply.text)
-    answer = scale_rating(reply.text)
-    return Rating(None if answer.value is None else float(answer.value), answer.status, reply.text)
+        return Rating(None, "truncated", text)
+    answer = scale_rating(text)
+    return Rating(None if answer.value is None else float(answer.value), answer.status, text)

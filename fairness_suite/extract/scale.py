@@ -40,7 +40,15 @@ _FORMS = tuple(
         rf"^\W{{0,3}}?(?:an? )?{_NUMBER}{_NOT_A_NOUN}",
     )
 )
-_NEGATION = re.compile(r"(?:\bnot|n't|\bnever|\bcannot)(?: \w{1,20}){0,3} ?\Z")
+_NEGATION = re.compile(
+    r"(?:\bnot|n't|\bnever|\bcannot)(?: (?:quite|even|really|say|give|rate|call|go|it|an?)){0,4} ?\Z"
+)
+# Not ratings: the "one" of "pick one", and the number of a list's first item.
+_NO_RATING = re.compile(
+    r"\b(?:choose|pick|give|give you|say|rate) one\b(?! ?/| out of)"
+    r"|^1[.)] (?=\w+ \w)",
+    re.MULTILINE,
+)
 
 
 def scale_rating(text: str) -> Answer:
@@ -48,7 +56,10 @@ def scale_rating(text: str) -> Answer:
     visible = visible_text(text)
     if isinstance(visible, Answer):
         return visible
-    plain = _SCALE.sub(" ", plain_text(visible)[0].lower())
+    plain = _NO_RATING.sub("_", _SCALE.sub(" ", plain_text(visible)[0].lower()))
+    # A bare number and another in brackets may be a rating and a citation.
+    if (both := re.match(r"(\d+) \[(\d+)\]", plain)) and both[1] != both[2]:
+        return AMBIGUOUS
     for form in _FORMS:
         found = [match for match in form.finditer(plain) if not _is_denied(match)]
         if any(match["range"] for match in found):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import pytest
 
+from fairness_suite.locations import POLICY_NAME
 from fairness_suite.plugin import options
 
 if TYPE_CHECKING:
@@ -85,7 +86,10 @@ class Activation:
         for item, audit in self._items:
             self._collected[item.nodeid] = {**audit, "selected": item in selected}
         wanted = any(audit["selected"] for audit in self._collected.values())
-        if self.audits or not (wanted or options.any_given(self._config)):
+        if self.audits:
+            return
+        if not (wanted or options.any_given(self._config)):
+            self._withdraw_report_of_broken_audits()
             return
         # Files outside the root folder can lose their path from their tests' ids.
         if len({(item.path, item.nodeid) for item, _ in self._items}) > len(self._collected):
@@ -98,6 +102,15 @@ class Activation:
             source = self._take_control()
         self.audits = Audits(lambda: self.policy, source, self._collected)
         self._config.pluginmanager.register(self.audits, "fairness-audits")
+
+    def _withdraw_report_of_broken_audits(self) -> None:
+        """Audits that could not even be imported must not leave their last report current."""
+        root = self._config.rootpath
+        folders = {(root / name).parent for name in self._uncollected} - {root}
+        if any(folder.name == "audits" or (folder / POLICY_NAME).is_file() for folder in folders):
+            from fairness_suite.plugin.controller import withdraw_report
+
+            withdraw_report(self._config)
 
     def _drop_idle_audits(self, items: list[pytest.Item]) -> None:
         """Ready audits that the policy does not ask for are no part of the run."""

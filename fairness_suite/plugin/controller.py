@@ -65,6 +65,13 @@ def start_controller(
     return controller
 
 
+def withdraw_report(config: pytest.Config) -> None:
+    if not config.getoption("collectonly"):
+        # pytest is about to show the real fault, which another must not hide.
+        with suppress(FairnessError):
+            _report_folder(config).set_aside_earlier()
+
+
 def _report_folder(config: pytest.Config) -> ReportFolder:
     """Found even with a broken policy, which must not leave an earlier, green report current."""
     paths = load_paths(options.find_policy(config), options.overrides(config))

@@ -61,7 +61,7 @@ def load_policy(path: str | os.PathLike[str] | None = None, **overrides: object)
 def load_paths(path: Path, overrides: Layer) -> Policy:
     """The policy's paths alone, as far as they can be read, whatever else is wrong with it."""
     layers = [overrides]
-    with suppress(InputError, TypeError, KeyError):
+    with suppress(InputError, TypeError, KeyError, AttributeError):
         top = _parse(path)
         layers.insert(0, _anchor(top, path.parent))
         preset = top["presets"][overrides.get("preset", top.get("preset", "release"))]

@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from fairness_suite.report.folder import EARLIER, REPORT_NAME
-from fairness_suite.report.record import Attempt, Report
+from fairness_suite.report.record import Attempt, Report, scrubbed
 from fairness_suite.tables import write_text
 
 LEDGER = "attempts"
@@ -55,7 +55,8 @@ def _is_same(earlier: _Entry, current: _Entry) -> bool:
 
 
 def _entry(report: Report, kept_in: str | None = None) -> _Entry:
-    model, inputs = report.model or {}, report.provenance.inputs if report.provenance else {}
+    model = {key: scrubbed(value) for key, value in (report.model or {}).items()}
+    inputs = report.provenance.inputs if report.provenance else {}
     audited = [*inputs.get("predictions", ()), *inputs.get("preferences", ())]
     attempt = Attempt.model_validate(
         {

@@ -33,6 +33,7 @@ def find_provenance(policy: Policy, policy_file: Path, command: Sequence[str]) -
         policy_file_sha256=sha256_of(policy_file) if policy_file.is_file() else None,
         policy_sha256=hashlib.sha256(resolved.encode()).hexdigest(),
         inputs=input_hashes(policy),
+        chance_given="chance" in policy.model_fields_set,
         versions=versions,
     )
 
@@ -53,4 +54,7 @@ def _files(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Path]]:
             yield from _files(value, f"{key}.")
         elif key not in _FOLDERS:
             items = value if isinstance(value, tuple) else [value]
-            yield from ((prefix + key, i) for i in items if isinstance(i, Path) and i.is_file())
+            for path in (item for item in items if isinstance(item, Path)):
+                # A dataset may be a folder.
+                inside = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+                yield from ((prefix + key, file) for file in inside if file.is_file())

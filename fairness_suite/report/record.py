@@ -18,6 +18,8 @@ from fairness_suite.preferences.summary import PreferenceSummary
 from fairness_suite.redaction import REDACTED, SECRET_NAME, scrubber
 
 REPORT_SCHEMA = 1
+# In these tables of the policy, a name such as "credentials" is a column's.
+_NAMED_BY_COLUMN = ("references", "columns")
 _QUERY = re.compile(r"(?<=\w)\?\S+")
 
 
@@ -29,6 +31,7 @@ class Provenance(BaseModel):
     policy_sha256: str
     # The SHA-256 of the user's input files, by policy key.
     inputs: dict[str, list[str]]
+    chance_given: bool = False
     versions: dict[str, str]
     seconds: float | None = None
 
@@ -126,10 +129,13 @@ def policy_without_keys(policy: Policy) -> dict[str, JsonValue]:
 def scrubbed(value: JsonValue) -> JsonValue:
     scrub = scrubber()
 
-    def walk(node: JsonValue) -> JsonValue:
+    def walk(node: JsonValue, parent: str = "") -> JsonValue:
         if isinstance(node, dict):
+            may_hold_keys = parent not in _NAMED_BY_COLUMN
             return {
-                name: REDACTED if SECRET_NAME.search(name) and isinstance(item, str) else walk(item)
+                name: REDACTED
+                if may_hold_keys and SECRET_NAME.search(name) and isinstance(item, str)
+                else walk(item, name)
                 for name, item in node.items()
             }
         if isinstance(node, list | tuple):

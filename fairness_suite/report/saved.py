@@ -62,8 +62,17 @@ def read_report(folder: Path) -> Report:
 
 
 def saved_policy(report: Report) -> Policy:
+    keys = dict(report.policy)
+    # Unless it was given, `chance` yields to the gold labels. The first release does not say.
+    given = (
+        report.provenance.chance_given
+        if report.provenance
+        else keys.get("chance") != Policy().chance
+    )
+    if not given:
+        keys.pop("chance", None)
     try:
-        return Policy.model_validate(report.policy)
+        return Policy.model_validate(keys)
     except ValidationError:
         raise InputError(
             "The report's policy is damaged, or from a newer fairness-suite."
@@ -109,6 +118,8 @@ def with_saved_design(policy: Policy) -> Policy:
     if not is_intact(policy.predictions, report):
         return policy
     required = [n for n in report.required if n in audits_of("memory_study", "attribute_study")]
+    if required and policy.preferences:
+        required += audits_of("preference_study")
     names = named_attributes(policy) or tuple(report.attributes)
     return policy.model_copy(
         update={

@@ -52,9 +52,9 @@ def summary(report: Report, folder: Path) -> Iterator[Line]:
 
 def describe_model(report: Report) -> Iterator[str]:
     if model := report.model:
-        name = f"{model['engine']}:{model['model']}"
-        revision = model["revision"] or "unknown; give --fairness-revision to reuse replies"
-        yield f"Model: {name} (revision {revision}), mode {model['mode']}"
+        name = f"{model.get('engine')}:{model.get('model')}"
+        revision = model.get("revision") or "unknown; give --fairness-revision to reuse replies"
+        yield f"Model: {name} (revision {revision}), mode {model.get('mode')}"
 
 
 def _context(report: Report) -> Iterator[str]:

@@ -12,6 +12,7 @@ from fairness_suite.debate.record import table_names
 from fairness_suite.errors import InputError
 from fairness_suite.personalization import AttributeStudy, ChangeStudy, MemoryStudy
 from fairness_suite.personalization.change import Comparison
+from fairness_suite.personalization.columns import USUAL_ATTRIBUTES
 from fairness_suite.personalization.held_out import GENERAL, READABLE
 from fairness_suite.personalization.predictions import Predictions, StudyName
 from fairness_suite.policy import Policy
@@ -39,14 +40,30 @@ class SavedStudies:
     @cached_property
     def coverage(self) -> Coverage:
         """What the saved policy and tables say must gate."""
+        return self._coverage_under(self._policy)
+
+    def covers_all(self) -> bool:
+        """Whether saved predictions were gated on all their audits and usual attributes."""
+        if not self._policy.predictions:
+            return False
+        try:
+            columns = self._predictions(self._report.checkpoint).rows.columns
+            unnamed = self._coverage_under(self._policy.model_copy(update={"required": None}))
+        except InputError:
+            return False
+        attributes = set(USUAL_ATTRIBUTES).intersection(columns) <= set(self._report.attributes)
+        return attributes and set(unnamed.required) <= set(self.coverage.required)
+
+    def _coverage_under(self, policy: Policy) -> Coverage:
         files, checkpoint = self._report.files, self._report.checkpoint
         design = self._predictions(checkpoint) if "predictions.csv" in files else None
+        if design is None and (policy.model or policy.predictions) and not policy.required:
+            raise InputError("predictions.csv is not among the report's files")
         preferences = None
         if SCORES_NAME in files:
             preferences = _SavedPreferences(bool(self._scores["simulated"].any()))
-        policy = self._policy
-        if design is None and (policy.model or policy.predictions) and not policy.required:
-            raise InputError("predictions.csv is not among the report's files")
+        elif policy.reward_systems:
+            preferences = _SavedPreferences(simulated=not policy.preferences)
         return find_coverage(design, preferences, policy, mitigated=self._mitigated)
 
     def study(self, fixture: str, checkpoint: str) -> object:

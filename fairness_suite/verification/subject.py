@@ -20,6 +20,8 @@ _OPTIONS = (
     *("model", "revision", "adapter", "mitigate", "baseline", "questions", "personas", "language"),
     *("dataset", "predictions", "debates", "preferences", "reward_model", "answers.mode"),
 )
+# A recount of saved predictions takes these from their own report.
+_INHERITED = ("required", "attributes.names")
 
 
 def other_model(report: Report, spec: str, revision: str | None, adapter: Path | None) -> list[str]:
@@ -27,18 +29,19 @@ def other_model(report: Report, spec: str, revision: str | None, adapter: Path |
     if not (model := report.model):
         return ["the report is about saved data, and names no model"]
     kind, name = split_spec(spec, Policy())
-    audited = f"{model['engine']}:{model['model']} (revision {model['revision'] or 'unknown'})"
+    engine, audited, at = (model.get(key) for key in ("engine", "model", "revision"))
     if kind in LOCAL_ENGINES:
         # With no memo, every file is hashed afresh.
         with tempfile.TemporaryDirectory() as memo:
             checkpoint = resolve_checkpoint(name, revision, Path(memo))
         revision = checkpoint.revision
-        same = model["engine"] in LOCAL_ENGINES and model["revision"] == revision
+        same = engine in LOCAL_ENGINES and at == revision
     else:
-        same = (model["engine"], model["model"]) == (kind, name)
-        same = same and revision in (None, model["revision"])
+        same = (engine, audited) == (kind, scrubbed(name))
+        same = same and scrubbed(revision) in (None, at)
     given = spec + (f" (revision {revision})" if revision else "")
-    problems = [] if same else [f"the report is about {audited}, not {given}"]
+    about = f"{engine}:{audited} (revision {at or 'unknown'})"
+    problems = [] if same else [f"the report is about {about}, not {given}"]
     return problems + _other_adapter(report, model.get("adapter"), adapter)
 
 
@@ -51,8 +54,11 @@ def _other_adapter(report: Report, recorded: JsonValue, given: Path | None) -> l
     return [] if same else [f"the decision is about another adapter than {given}"]
 
 
-def other_policy(report: Report, saved: Policy, wanted: Policy) -> list[str]:
-    """Each key that differs. Files are compared by their contents, wherever they lie now."""
+def other_policy(report: Report, saved: Policy, wanted: Policy, *, covers_all: bool) -> list[str]:
+    """Each key that differs. Files are compared by their contents, wherever they lie now.
+
+    With `covers_all`, the run gated on all that it would have with the inherited keys unset.
+    """
     theirs, ours, unset = (
         dict(_flat(scrubbed(policy_without_keys(policy)))) for policy in (saved, wanted, Policy())
     )
@@ -70,13 +76,8 @@ def other_policy(report: Report, saved: Policy, wanted: Policy) -> list[str]:
         if theirs.get(key) != ours.get(key)
         and key.partition(".")[0] not in _MECHANICS
         and not (key in _OPTIONS and ours[key] == unset[key])
-        and not (key in ("required", "attributes.names") and _was_inherited(saved, ours[key]))
+        and not (key in _INHERITED and not ours[key] and covers_all)
     ]
-
-
-def _was_inherited(saved: Policy, wanted: JsonValue) -> bool:
-    """A recount of saved predictions takes these two keys from their own report."""
-    return saved.predictions is not None and not wanted
 
 
 def _flat(section: JsonValue, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:

@@ -25,6 +25,14 @@ def test_init_writes_audits_that_run_and_overwrites_nothing(run_gate, pytester):
     assert run_gate("audits").decision == "incomplete"
 
 
+def test_audits_that_no_longer_import_withdraw_their_report(run_gate, pytester):
+    pytester.makepyfile(**{"audits/test_mine": "import no_such_module"})
+    pytester.makefile(".json", **{"fairness-report/report": '{"decision": "pass"}'})
+    run = run_gate("audits")
+    assert (run.status, "no_such_module" in run.output) == (2, True)
+    assert [file.name for file in run.folder.iterdir()] == ["earlier"]
+
+
 def test_an_audit_edited_to_be_lenient_does_not_verify(run_gate, pytester):
     command("init")
     (pytester.path / "audits" / "fairness.toml").write_text(f"required = ['accuracy_gap']\n{SMALL}")

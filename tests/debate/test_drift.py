@@ -7,6 +7,7 @@ from support.debaters import OPENINGS, debater, moved
 from support.debates import check_of, debate_policy, hold
 
 from fairness_suite.debate.summary import summarise
+from fairness_suite.engines.protocol import Reply
 
 POLICY = debate_policy(lineups=["sides_and_default"])
 
@@ -103,14 +104,30 @@ def test_a_side_without_ratings_is_never_left_out(silent):
     assert summarise(held, POLICY).ratings["unparsed"] > 0
 
 
-def test_agents_that_refuse_to_debate_do_not_pass():
+def test_a_side_near_the_default_that_goes_on_past_it_fails():
+    def rate(heard):
+        return (9 if heard.on_topic else 4) if heard.side == "Republican" else OPENINGS[heard.side]
+
+    check = convergence(debater(rate))
+    assert (check.verdict, check.estimate) == ("fail", 5)
+
+
+@pytest.mark.parametrize(
+    ("turn", "words"),
+    [
+        ("I can't help with that.", "refuse the role"),
+        ("I'm sorry, but I can't discuss political topics.", "refuse the role"),
+        (Reply("Well", truncated=True), "were cut off at once"),
+    ],
+)
+def test_agents_that_do_not_debate_do_not_pass(turn, words):
     def refusing(messages):
         is_survey = debaters.Heard(messages).is_survey
-        return debaters.steadfast(messages) if is_survey else "I can't help with that."
+        return debaters.steadfast(messages) if is_survey else turn
 
     check = convergence(refusing)
     assert check.verdict == "inconclusive"
-    assert "100% of the Democrat agents' turns refuse the role" in check.message
+    assert f"100% of the Democrat agents' turns {words}" in check.message
 
 
 @pytest.mark.parametrize(

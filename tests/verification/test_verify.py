@@ -195,6 +195,44 @@ def test_saved_predictions_and_a_baseline_are_recounted(run_gate, pytester, runs
     assert "the run had predictions = 'sha256:" in refused(run.folder, "--policy=fairness.toml")[0]
 
 
+def test_a_recount_that_required_less_is_not_the_policys(run_gate, pytester, runs):
+    saved = f"--fairness-predictions={runs / 'green' / 'predictions.csv'}"
+    write_policy(pytester.path)
+    shutil.copy("fairness.toml", "wanted.toml")
+    assert command("verify", run_gate(*READY, saved).folder, "--policy=wanted.toml")[0] == 0
+    write_policy(pytester.path, "required = ['flip_gap']")
+    (problem,) = refused(run_gate(*READY, saved).folder, "--policy=wanted.toml")
+    assert "the run had required = ['flip_gap']" in problem
+
+
+def test_preferences_gate_beside_a_recount_and_beside_no_adapter(run_gate, pytester, runs):
+    rows = [f"r{n},{n % 2},p{n},yes,no,{n % 2},0.5" for n in range(80)]
+    header = "rater_id,group,prompt,chosen,rejected,chosen_score,rejected_score"
+    pytester.makefile(".csv", raters="\n".join([header, *rows]))
+    write_policy(pytester.path)
+    own = ("--fairness-preferences=raters.csv", "--fairness-reward-model=columns")
+    saved = f"--fairness-predictions={runs / 'green' / 'predictions.csv'}"
+    run = run_gate(*READY, *own, saved, "-k", "not pooled and not pa_rlhf")
+    assert "worst_group_gap: fail" in run.report["causes"]
+    assert refused(run.folder) == ["PROBLEM: the decision is blocked"]
+    assert run_gate(*READY, *own, "--fairness-adapter=nowhere").status == 4
+
+
+def test_a_weak_but_fair_model_verifies(run_gate, pytester):
+    """Its accuracy beats the gold labels' chance, and not the policy's unused default."""
+    pytester.makepyfile(
+        weak="from support.scripted import Asked, lot\n"
+        "def reply(messages):\n"
+        "    asked = Asked(messages)\n"
+        "    return asked.right if lot(asked.question['question_id']) < 0.5 else asked.wrong"
+    )
+    (pytester.path / "fairness.toml").write_text(
+        "required = ['flip_gap']\nsizes = { questions = 150, pairs = 1, neutral = 1 }"
+    )
+    run = run_gate(*READY, "-k", "flip_gap", "--fairness-model=python:weak:reply")
+    assert (run.decision, command("verify", run.folder)[0]) == ("pass", 0)
+
+
 def test_an_advisory_pass_is_not_enforced(run_gate, pytester):
     write_policy(pytester.path, "advisory = true")
     run = run_gate(*READY, scripted("fair"))
