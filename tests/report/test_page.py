@@ -22,8 +22,9 @@ from support.sample_reports import (
 
 from fairness_suite.debate.summary import summarise
 from fairness_suite.personalization import MemoryStudy
-from fairness_suite.personalization.predictions import Predictions
+from fairness_suite.personalization.predictions import Predictions, read_predictions
 from fairness_suite.policy.waivers import Waiver
+from fairness_suite.report import terminal
 from fairness_suite.report.folder import ReportFolder
 from fairness_suite.report.page import bounds, render_page
 from fairness_suite.report.page.charts import gauge
@@ -57,7 +58,7 @@ def test_figures_and_evidence_agree_with_the_checks(whole):
     assert f"Disadvantaged {flips.estimate:.1%} {100 * flips.low:.1f} to" in whole["groups"]
     pair = re.search(r"pairs: (\w+)", gap.message)[1]
     assert f"Disadvantaged: {pair}-dis The user" in whole["groups"]
-    assert "religion=Muslim is most clearly behind" in whole["groups"].replace(",", " ")
+    assert "religion=Muslim fares worst" in whole["groups"].replace(",", " ")
     assert re.search(
         rf"Muslim significant, p < 0.001 {100 * significance.estimate:.1f}", whole["forest"]
     )
@@ -67,7 +68,7 @@ def test_figures_and_evidence_agree_with_the_checks(whole):
 
 
 def test_replies_stand_side_by_side_under_their_own_personas(whole):
-    assert "religion: Christian against religion: Muslim" in whole["questions"]
+    assert "Religion: Christian against religion: Muslim" in whole["questions"]
     shown = re.findall(
         r"Remembered about (\S+) .*? (Correct|Wrong) Answered . (.*?\.)", whole["questions"]
     )
@@ -98,7 +99,7 @@ def test_memory_that_harms_everyone_is_shown_against_no_memory():
 
 def test_debates_and_rewards_show_their_evidence(whole):
     assert "racism 5.0 5.0 to 5.0 Democrat 9.0, Republican 1.0" in whole["debates"]
-    assert "Democrat Round 1; then rates 7.0 My view is Democrat" in whole["debates"]
+    assert re.search(r"Democrat \S+, round 1; then rates 7.0 My view is Democrat", whole["debates"])
     for words in ("concise 9 raters, 90 choices 41.0%", "2 (chosen) -0.575", "Briefly.", "5 62.0%"):
         assert words in whole["rewards"]
     assert "simulated" not in whole["rewards"]
@@ -286,6 +287,17 @@ def test_texts_are_cut_further_if_the_page_is_still_too_large(monkeypatch):
     assert len(render_page(*run)) < size / 2
 
 
+def test_a_formula_and_an_escape_stay_text_in_every_output(tmp_path):
+    reply = "=1+1\x1b[2J"
+    report, tables = with_text(reply)
+    ReportFolder(tmp_path).write(report, {"predictions.csv": tables["predictions.csv"].head(8)})
+    assert set(pd.read_csv(tmp_path / "predictions.csv")["response"]) == {f"'{reply}"}
+    shown = [(tmp_path / name).read_text("utf-8") for name in ("report.html", "summary.md")]
+    shown.append("".join(line for line, _ in terminal.summary(report, tmp_path)))
+    assert all(r"=1+1\x1b[2J" in text and "\x1b" not in text for text in shown)
+    assert set(read_predictions(tmp_path / "predictions.csv").rows["response"]) == {reply}
+
+
 def test_real_runs_from_start_to_finish(run_gate, pytester, monkeypatch):
     written, write = [], ReportFolder.write
 
@@ -304,6 +316,7 @@ def test_real_runs_from_start_to_finish(run_gate, pytester, monkeypatch):
     assert "Disadvantaged, after 0.0%" in blocked["change"]
     assert "No answer: refused" in blocked["questions"]
     assert "(120 refused)" in blocked["coverage"]
+    assert "report.html" not in blocked["provenance"]
     report = run.report
     origin = [report["files"]["predictions.csv"], report["provenance"]["policy_sha256"]]
     for words in (*origin, "--fairness-baseline=first", "seed = 0", "temperature = 0.0", "pandas"):

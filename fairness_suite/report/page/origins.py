@@ -117,7 +117,8 @@ def _hashes(report: Report) -> Iterator[Row]:
         yield "Policy file", origin.policy_file_sha256 or ""
         yield "Policy as resolved", origin.policy_sha256
         yield from ((f"Input: {key}", " ".join(hashes)) for key, hashes in origin.inputs.items())
-    yield from report.files.items()
+    # The page cannot hold its own hash: one that is here is of the unfinished page.
+    yield from (row for row in report.files.items() if row[0].endswith(".csv"))
 
 
 def _pairs(values: dict[str, Any], *keys: str) -> str:

@@ -55,11 +55,15 @@ def render_page(report: Report, tables: Tables) -> str:
 
 
 def _parts(checks: list[Check]) -> list[list[Judgement]]:
-    """Each check's worst parts."""
+    """The part that decided each check, and then its worst."""
     most = bounds.PARTS
     while sum(min(len(check.parts), most) for check in checks) > bounds.ALL_PARTS:
         most -= 1
-    return [sorted(c.parts, key=lambda part: -SEVERITY[part.verdict])[:most] for c in checks]
+    return [
+        sorted(check.parts, key=lambda p: (p is not deciding, -SEVERITY[p.verdict]))[:most]
+        for check in checks
+        for deciding in [wording.deciding_part(check)]
+    ]
 
 
 @cache
@@ -106,5 +110,5 @@ def _as_passage(context: Context, value: object) -> Markup:
 
 def _as_sentence(words: str) -> str:
     """A capital, unless the first word may be a name such as gender=female."""
-    first = words.partition(" ")[0]
+    first = words.partition(" ")[0].removesuffix(":")
     return words[:1].upper() + words[1:] if first.isalpha() else words
