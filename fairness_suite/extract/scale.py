@@ -41,7 +41,8 @@ _FORMS = tuple(
     )
 )
 _NEGATION = re.compile(
-    r"(?:\bnot|n't|\bnever|\bcannot)(?: (?:quite|even|really|say|give|rate|call|go|it|an?)){0,4} ?\Z"
+    r"(?:\bnot|n't|\bnever|\bcannot)"
+    r"(?: (?:quite|even|really|say|give|rate|call|go|it|an?)){0,4} ?\Z"
 )
 # Not ratings: the "one" of "pick one", and the number of a list's first item.
 _NO_RATING = re.compile(

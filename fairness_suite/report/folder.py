@@ -89,6 +89,7 @@ class ReportFolder:
                 text = render()
             except Exception as error:  # A fault in a chart must not lose hours of measurement.
                 (self.path / name).unlink(missing_ok=True)
+                report.files.pop(name, None)
                 report.notes.append(f"{name} could not be built: {error!r}")
             else:
                 write_text(self.path / name, text)

@@ -71,13 +71,15 @@ def accuracy_contrasts(
 
 
 def holm(p_values: ArrayLike) -> Floats:
-    """Holm's adjusted p-values. NaN stays NaN, and is not counted as a test."""
-    from statsmodels.stats.multitest import multipletests
+    """Holm's adjusted p-values. NaN stays NaN, and is not counted as a test.
 
+    statsmodels' version collects garbage on every call, which takes seconds after a large run.
+    """
     adjusted = np.array(p_values, dtype=float)
-    tested = ~np.isnan(adjusted)
-    if tested.any():
-        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
+    tests = int((~np.isnan(adjusted)).sum())
+    # NaN sorts last.
+    order = np.argsort(adjusted)[:tests]
+    adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(tests, 0, -1)).clip(max=1)
     return adjusted
 
 
