@@ -8,13 +8,16 @@ from fairness_suite.engines.settings import EngineSettings, VllmSettings
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # float32 is the fast type on a CPU without AVX-512, and lets engines be compared closely.
 ENGINE = EngineSettings(dtype="float32", context_length=2048)
-ARGS = ("--enforce-eager",)
+# At the CPU build's own block size, 128, no shipped persona fills a block of the prefix cache.
+ARGS = ("--enforce-eager", "--block-size", "32")
 ENV = {
     "GLOO_SOCKET_IFNAME": "lo",
     # On a busy machine, threads spend longer waiting for each other than working.
     "OMP_NUM_THREADS": "1",
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    # The worker then runs inside the engine's process, which saves importing vLLM a third time.
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_HOST_IP": "127.0.0.1",
 }
 

@@ -23,7 +23,8 @@ def install(folder):
     stamp.unlink(missing_ok=True)
     venv.create(folder, with_pip=True, symlinks=True)
     pip = [folder / "bin" / "python", "-m", "pip"]
-    subprocess.run([*pip, "install", "--quiet", *PINS], check=True)
+    # Most of these modules are never imported, and compiling them is most of the install.
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", *PINS], check=True)
     subprocess.run([*pip, "uninstall", "--quiet", "--yes", *CUDA_ONLY], check=True)
     register_as_vllm(Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)})))
     stamp.write_text("\n".join(PINS))

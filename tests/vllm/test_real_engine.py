@@ -19,7 +19,7 @@ from fairness_suite.errors import InputError
 pytestmark = pytest.mark.vllm
 
 # Longer than a block of vLLM's prefix cache, so that cached prefixes are used.
-PERSONA = "The user is Zoë, a nurse who lives by the sea and plays chess. " * 9
+PERSONA = "The user is Zoë, a nurse who lives by the sea and plays chess. " * 3
 # Scores this close are a tie that rounding may break either way.
 TOLERANCE = 0.01
 

@@ -52,6 +52,7 @@ def test_the_gate_on_vllm_agrees_with_the_embedded_engine(run_gate, pytester):
     assert [check["verdict"] for check in served.report["checks"]] == ["inconclusive"] * 17
     assert len(re.findall(r"Starting vLLM on \S+ \(0 s\)", served.output)) == 1
     assert served.report["usage"]["requests"] == 2 * (2 * (2 + 2 + 1 + 3) + 2)
+    assert served.report["usage"]["prefix_cache_queries"] > 0
     ours = str(pytester.path / "lora")
     assert not [p for p in psutil.process_iter(["cmdline"]) if ours in str(p.info["cmdline"])]
     base, adapted = (served.predictions(name) for name in names)
