@@ -75,7 +75,7 @@ def _fit(options: argparse.Namespace, policy: Policy) -> None:
     ]
     if table:
         say(*aligned([["k", "held-out log-likelihood", "silhouette", "stability"], *table]), "")
-    how = "as given" if policy.preference.k else "the smallest within an error of the best"
+    how = "as given" if policy.preference.k else "the smallest within two errors of the best"
     say(f"k = {k}, {how} ({policy.preference.method}).")
     for mode in model.modes:
         say("", f"{mode.name}: {mode.raters:,} raters, {mode.rows:,} comparisons")

@@ -23,6 +23,8 @@ MOST_ROWS_A_RATER = 40
 SILHOUETTE_RATERS = 2_000
 # The search ends after this many k in a row that beat no smaller one.
 PATIENCE = 2
+# The best of several k is often one standard error ahead by chance.
+ERRORS_ALLOWED = 2
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,15 @@ class Selection:
         self._everything, self._settings, self._seed = comparisons, policy.preference, policy.seed
 
     def k(self, method: Method) -> int:
-        """The policy's k, or else the smallest within a standard error of the best."""
+        """The policy's k, or else the smallest within two standard errors of the best."""
         if self._settings.k:
             return min(self._settings.k, self._everything.rater_count)
         scores = self._scores(method)
         if not scores:
             return 1
         best = max(scores.values(), key=np.sum)
-        return next(k for k, s in scores.items() if (best - s).sum() <= _error_of_sum(best - s))
+        behind = {k: best - score for k, score in scores.items()}
+        return next(k for k, by in behind.items() if by.sum() <= ERRORS_ALLOWED * _error_of_sum(by))
 
     def table(self, method: Method) -> tuple[KRow, ...]:
         """The evidence on each k that was tried."""
