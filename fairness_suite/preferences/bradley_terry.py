@@ -66,7 +66,8 @@ class BradleyTerry:
         stretch = 1 / np.sqrt(curvature + precision)
 
         def weights_at(point: Floats) -> Floats:
-            return (point.reshape(stretch.shape) * stretch) @ self._axes.T
+            weights: Floats = (point.reshape(stretch.shape) * stretch) @ self._axes.T
+            return weights
 
         def loss_and_slope(point: Floats) -> tuple[float, Floats]:
             weights = weights_at(point)

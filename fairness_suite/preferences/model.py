@@ -147,7 +147,9 @@ class PreferenceModel:
         vectors = self._encoder.embed(list(answers))
         by_mode = (vectors @ self._modes.weights.T) * [route.posterior for route in each]
         routed = [route.mode is not None for route in each]
-        return np.where(routed, by_mode.sum(axis=1), vectors @ np.array(self._stored.pooled))
+        pooled = vectors @ np.array(self._stored.pooled)
+        rewards: Floats = np.where(routed, by_mode.sum(axis=1), pooled)
+        return rewards
 
     def rerank(self, answers: Sequence[str], route: Route) -> list[str]:
         """The answers to one prompt, this user's best first."""

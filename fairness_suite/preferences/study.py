@@ -30,7 +30,7 @@ _UNSTABLE = (
 
 def credit(margins: Floats) -> Floats:
     """1 for agreeing with the rater, 0 for not, and a half for a tie."""
-    return np.nan_to_num((np.sign(margins) + 1) / 2, nan=0.0)
+    return np.where(margins == 0, 0.5, margins > 0)
 
 
 def mean_over_raters(values: Floats, raters: Codes, alpha: float) -> Estimate:
