@@ -34,6 +34,13 @@ def test_a_reply_comes_back_whole_to_its_own_source_only(cache):
     assert cache.find("two", [b"key"]) == {}
 
 
+def test_many_replies_are_found_in_any_order(cache):
+    replies = {bytes([number % 251, number % 7]): Reply(str(number)) for number in range(1100)}
+    for key, reply in replies.items():
+        cache.store("one", key, reply)
+    assert cache.find("one", list(replies)) == replies
+
+
 def test_everything_that_decides_a_reply_is_in_the_key():
     changes = [
         {},

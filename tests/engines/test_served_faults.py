@@ -10,11 +10,18 @@ import pytest
 from support.fake_server import FAULTS, FakeServer, error
 from support.served import answers, echo, openai_engine, question
 
+from fairness_suite.engines.served import transport
 from fairness_suite.engines.served.failures import retry_after
 from fairness_suite.errors import MeasurementError
 
 REQUESTS = [question(number, persona=number % 10) for number in range(60)]
 EXPECTED = [f"I am user {number % 10}.|Question {number}?" for number in range(60)]
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(transport, "FIRST_BACKOFF_SECONDS", 0.005)
+    monkeypatch.setattr(transport, "UNREACHABLE_SECONDS", 0.2)
 
 
 def texts(urls, requests=REQUESTS, **client):
@@ -66,7 +73,7 @@ def test_retries_end_at_the_deadline():
         FakeServer(intercept=lambda body: "500") as server,
         pytest.raises(MeasurementError, match=r"Gave up after \d+ attempts.*deadline"),
     ):
-        texts([server.url], REQUESTS[:1], deadline=0.8)
+        texts([server.url], REQUESTS[:1], deadline=0.4)
 
 
 def test_retry_after_is_waited_for():
