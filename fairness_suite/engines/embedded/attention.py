@@ -112,7 +112,7 @@ def _attend(
     output = query.new_empty(1, query.shape[2], heads, value.shape[3])
     for rows, slots, mask in tree_pass.blocks:
         # Heads that share their keys become rows of one head, so that no key is repeated.
-        queries = query[0, :, rows].unflatten(0, (key_heads, -1))
+        queries = torch.unflatten(query[0, :, rows], 0, (key_heads, -1))
         if mask is not None:
             mask = mask.to(query.device, query.dtype).repeat(heads // key_heads, 1)
         keys, values = tree_pass.keyvalues.read(layer, slots)

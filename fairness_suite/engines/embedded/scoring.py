@@ -84,7 +84,7 @@ def _logprobs(logits: torch.Tensor, rows: list[int], tokens: list[int]) -> list[
     if not rows:
         return []
     # A few rows at a time stay in the processor's cache, and need no second table of this size.
-    totals = torch.cat([part.logsumexp(-1) for part in logits.split(_ROWS_AT_ONCE)])
+    totals = torch.cat([part.logsumexp(-1) for part in torch.split(logits, _ROWS_AT_ONCE)])
     return (logits[rows, tokens] - totals[rows]).tolist()
 
 
