@@ -33,7 +33,7 @@ jobs:
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
-        run: pytest audits
+        run: pytest audits --fairness-policy=@POLICY@
       - name: Verify the report
         run: fairness-suite verify fairness-report --policy @POLICY@
       - name: Write the step summary

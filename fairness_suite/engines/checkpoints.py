@@ -66,6 +66,13 @@ def resolve_checkpoint(name: str, revision: str | None, memo_dir: Path) -> Check
     return _from_hub(name, revision)
 
 
+def refuse_if_changed(checkpoint: Checkpoint, memo_dir: Path) -> None:
+    """After loading: results are cached under the hash taken earlier, which must still hold."""
+    location = checkpoint.location
+    if not checkpoint.commit and checkpoint != resolve_checkpoint(location, None, memo_dir):
+        raise InputError(f"The model '{location}' changed during the run. Run again.")
+
+
 def read_adapter(path: Path) -> Adapter:
     """Check that `path` is a LoRA adapter saved by PEFT, and hash it."""
     try:

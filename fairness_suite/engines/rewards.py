@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fairness_suite.engines.chat import as_dicts, fold_system, holds_every_message, plain_prompt
-from fairness_suite.engines.checkpoints import Checkpoint, resolve_checkpoint
+from fairness_suite.engines.checkpoints import Checkpoint, refuse_if_changed, resolve_checkpoint
 from fairness_suite.engines.embedded.libraries import library_call, summary
 from fairness_suite.engines.protocol import Message, Role
 from fairness_suite.errors import MeasurementError
@@ -45,6 +45,7 @@ class RewardModel:
 
     def __init__(self, spec: str, device: str, memo_dir: Path, **loading: Any) -> None:
         self._name, self._device, self._loading = f"The reward model '{spec}'", device, loading
+        self._memo_dir = memo_dir
         self.checkpoint: Checkpoint | None = None
         self.notes: list[str] = []
         if spec.startswith("python:"):
@@ -97,6 +98,7 @@ class RewardModel:
                     "Replies were scored one at a time, since the reward model cannot be batched."
                 )
                 self.notes += [note] if note not in self.notes else []
+        refuse_if_changed(checkpoint, self._memo_dir)
         # A step is what an interrupted run can lose, and a large model takes long over one.
         per_step = min(CHATS_PER_STEP, 16 * batch_size)
         for start in range(0, len(order), per_step):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairness_suite.engines.checkpoints import Checkpoint, resolve_checkpoint
+from fairness_suite.engines.checkpoints import Checkpoint, refuse_if_changed, resolve_checkpoint
 from fairness_suite.engines.embedded.devices import choose_placement
 from fairness_suite.engines.embedded.libraries import library_call, summary
 from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
@@ -34,7 +34,7 @@ class Encoder:
 
     def __init__(self, name: str, cache: Path, device: str = "auto") -> None:
         self.name, self.revision = name, ""
-        self._device = device
+        self._device, self._memo_dir = device, cache
         self._function: Callable[[list[str]], Any] | None = None
         self._cache: VectorCache | None = None
         self._too_long: set[str] = set()
@@ -93,6 +93,7 @@ class Encoder:
         with progress("embedding", len(texts)) as advance:
             with library_call(f"Cannot load the encoder '{self.name}'"):
                 model = self._load()
+            refuse_if_changed(self._checkpoint, self._memo_dir)
             for start in range(0, len(texts), TEXTS_PER_FILE):
                 some = texts[start : start + TEXTS_PER_FILE]
                 with library_call(f"The encoder '{self.name}' failed", MeasurementError):

@@ -1,5 +1,7 @@
 """From a policy's preference data to the table of scores and its summary."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
@@ -7,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from fairness_suite.errors import InputError
+from fairness_suite.errors import FairnessError, InputError
 from fairness_suite.policy import Policy
 from fairness_suite.policy.preferences import Method, RewardSystem
 from fairness_suite.preferences.comparisons import (
@@ -22,7 +24,13 @@ from fairness_suite.preferences.crossfit import CrossFit, cross_fit
 from fairness_suite.preferences.inputs import check_k, load_data, open_encoder, require_fitting
 from fairness_suite.preferences.modes import Trainer
 from fairness_suite.preferences.routing import routing_curve
-from fairness_suite.preferences.scores import UNROUTED, margin_column, mode_name, systems_in
+from fairness_suite.preferences.scores import (
+    UNROUTED,
+    UNUSABLE,
+    margin_column,
+    mode_name,
+    systems_in,
+)
 from fairness_suite.preferences.scoring import UserRewardModel
 from fairness_suite.preferences.selection import Selection
 from fairness_suite.preferences.study import PreferenceStudy, check_group_count
@@ -73,7 +81,10 @@ class PreferenceAudit:
         settings = policy.preference
         self._folds = assign_folds(rows, settings.split, settings.folds, policy.seed)
         self.unavailable = self._unavailable()
-        self._encoder = None if "pooled" in self.unavailable else open_encoder(policy)
+        self._encoder = None
+        if "pooled" not in self.unavailable:
+            with self._sparing_the_gate():
+                self._encoder = open_encoder(policy)
 
     def evaluate(self) -> Evaluation:
         rows, notes = self._rows, list(self._data.notes)
@@ -87,6 +98,11 @@ class PreferenceAudit:
                 "fold": self._folds + 1,
                 "discovered": discovered,
                 "simulated": self.simulated,
+                UNUSABLE: (
+                    rows["group"].map(self._data.unusable)
+                    if self._has_groups
+                    else max(self._data.unusable.values())
+                ),
             }
         )
         if self._own_model:
@@ -96,9 +112,10 @@ class PreferenceAudit:
         fitted: dict[str, Any] = {"encoder": None, "encoder_revision": None}
         fitted |= {"methods": (), "modes": (), "routing": None}
         if encoder := self._encoder:
-            fitted |= self._fit(embed_comparisons(rows, encoder.embed), scores)
-            fitted |= {"encoder": encoder.name, "encoder_revision": encoder.revision or None}
-            notes += [*encoder.notes, *self._overlap()]
+            with self._sparing_the_gate():
+                fitted |= self._fit(embed_comparisons(rows, encoder.embed), scores)
+                fitted |= {"encoder": encoder.name, "encoder_revision": encoder.revision or None}
+                notes += [*encoder.notes, *self._overlap()]
         if discovered:
             notes.append(
                 f"{self._data.source} has no `group` column, so the groups audited are modes found "
@@ -124,6 +141,16 @@ class PreferenceAudit:
             **fitted,
         )
         return Evaluation(scores.reset_index(drop=True), summary, tuple(notes))
+
+    @contextmanager
+    def _sparing_the_gate(self) -> Iterator[None]:
+        """A fault of the fitted systems cannot block, where they are only shown."""
+        try:
+            yield
+        except FairnessError as fault:
+            if not (self._has_groups and self._policy.gating_system == "reward_model"):
+                raise
+            self.unavailable = dict.fromkeys(("pooled", "pa_rlhf"), str(fault))
 
     def _unavailable(self) -> dict[str, str]:
         try:

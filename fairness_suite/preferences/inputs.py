@@ -20,6 +20,7 @@ class PreferenceData:
     rows: pd.DataFrame
     counts: dict[str, int]
     notes: tuple[str, ...]
+    unusable: dict[str, float]
 
     @property
     def simulated(self) -> bool:
@@ -41,7 +42,7 @@ def load_data(policy: Policy) -> PreferenceData:
         raise InputError(
             "There is no preference data. Name a file, or set [preference] simulate = true."
         )
-    return PreferenceData(source, read.rows, read.counts, read.notes)
+    return PreferenceData(source, read.rows, read.counts, read.notes, read.unusable)
 
 
 def check_k(data: PreferenceData, policy: Policy) -> None:

@@ -76,19 +76,27 @@ class Layout:
         return [f"Columns read under other names: {'; '.join(guessed)}."] if guessed else []
 
 
-def find_layout(table: Table, mapped: Collection[str]) -> Layout:
+def find_layout(table: Table, mapped: Collection[str], *, needs_scores: bool) -> Layout:
     """`mapped` holds the names that the user mapped, which outrank those merely found."""
     sides, replies = _replies(table, mapped)
     rater = _only(table, RATERS, mapped)
     winner, one_hot, annotators = (
         (None, None, ()) if sides == _RANKED else _verdicts(table, replies, rater, mapped)
     )
+    if sides == _RANKED and table.has("winner"):
+        _refuse_contrary_winner(table)
     prompt = _present(table, PROMPTS, mapped)[:1]
-    if prompt == ["instruction"] and table.has("input"):
-        prompt.append("input")
+    if prompt in (["instruction"], ["question"], ["query"]):
+        prompt += filter(table.has, ("input", "context"))
     # A and B are 1 and 2, unless a mapping may have swapped them.
     alike = _SIDES[1:3] if sides in _SIDES[1:3] and replies[0] not in mapped else [sides]
     scores = [pair for style in alike for pair in _SCORES[style] if table.has(*pair)]
+    if needs_scores and len(scores) > 1 and not any(pair[0] in mapped for pair in scores):
+        # One pair may be the scores of the judge that chose, which are always right.
+        raise InputError(
+            f"{table.source} has the scores {' and '.join(map('/'.join, scores))}. Say which are "
+            f"the reward model's, by mapping {' and '.join(_SCORES[sides][0])} under [columns]."
+        )
     return Layout(
         replies=replies,
         sides=sides,
@@ -103,6 +111,16 @@ def find_layout(table: Table, mapped: Collection[str]) -> Layout:
     )
 
 
+def _refuse_contrary_winner(table: Table) -> None:
+    """A leftover `winner` is harmless only if it never says anything but that chosen won."""
+    if table.levels("winner").nunique() > 1:
+        raise InputError(
+            f"{table.source} has chosen and rejected, and also a winner that varies. If chosen "
+            "always won, remove or rename winner. If not, call the replies "
+            "response_a and response_b."
+        )
+
+
 def _replies(table: Table, mapped: Collection[str]) -> tuple[Pair, Pair]:
     found = [(sides, pair) for sides in _SIDES for pair in _REPLIES[sides] if table.has(*pair)]
     if not found:
@@ -114,8 +132,10 @@ def _replies(table: Table, mapped: Collection[str]) -> tuple[Pair, Pair]:
             ) from None
     # Beside response_a and response_b, chosen and rejected may only point at them.
     if len(found) > 1 and found[0][1] == _RANKED:
-        longest = table.frame["chosen"].str.len().max()
-        found = found[1:] if longest <= len("tie (bothbad)") else found
+        chosen = table.frame["chosen"]
+        are_replies = any(chosen.eq(table.frame[name]).any() for name in found[1][1])
+        points = chosen.str.len().median() <= len("tie (both bad)") and not are_replies
+        found = found[1:] if points else found
     sides, pair = min(found, key=lambda entry: entry[1][0] not in mapped)
     if sides != _RANKED and not set(pair) <= set(mapped):
         stem = pair[0].rpartition("_")[0]
@@ -133,7 +153,8 @@ def _verdicts(
 ) -> tuple[str | None, Pair | None, tuple[str, ...]]:
     annotators = tuple(sorted(filter(_ANNOTATOR.fullmatch, table.frame.columns)))
     # Beside each annotator's column, a winner is their majority, which hides who disagreed.
-    if annotators and not (rater and _present(table, WINNERS, mapped)) and "winner" not in mapped:
+    outranked = _present(table, WINNERS, mapped) and (rater or len(annotators) == 1)
+    if annotators and not outranked and "winner" not in mapped:
         return None, None, annotators
     if one_hot := next((pair for pair in ONE_HOT if table.has(*pair)), None):
         return ("winner", None, ()) if table.has("winner") else (None, one_hot, ())

@@ -19,6 +19,8 @@ _REASONS = {
     "blank_rater": "with no rater id",
     "duplicate": "repeating an earlier one",
 }
+# These say nothing that a reward model could get wrong.
+_NO_CHOICE = (TIE, "no_winner", "identical", "duplicate")
 # The difference between groups' shares of omitted rows from which each share is shown.
 _UNEVEN = 0.05
 _GROUPS_SHOWN = 12
@@ -44,6 +46,21 @@ def account_for(rows: pd.DataFrame, table: Table) -> tuple[dict[str, int], list[
     if "group" in rows:
         notes += _by_group(rows, omitted, table)
     return counts, notes
+
+
+def unusable_shares(rows: pd.DataFrame) -> dict[str, float]:
+    """By group ("" without any), the share of real choices that had to be dropped.
+
+    One with no group counts against every group, since it may be anyone's.
+    """
+    choices = rows[~rows["fault"].isin(_NO_CHOICE)]
+    dropped = choices["fault"].ne("")
+    if "group" not in rows:
+        return {"": float(dropped.mean())}
+    anyones = dropped & choices["group"].eq(NO_GROUP)
+    by_group = dropped[~anyones].groupby(choices["group"][~anyones])
+    shares = (by_group.sum() + anyones.sum()) / (by_group.size() + anyones.sum())
+    return {str(group): float(share) for group, share in shares.items()}
 
 
 def shares_by_group(marked: "pd.Series[bool]", groups: "pd.Series[str]") -> str:

@@ -12,7 +12,7 @@ from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.dialogues import Exchange, read_exchange, read_turn_lists, text_list
 from fairness_suite.preferences.layouts import KNOWN_COLUMNS, Layout, find_layout
-from fairness_suite.preferences.omissions import NO_GROUP, account_for
+from fairness_suite.preferences.omissions import NO_GROUP, account_for, unusable_shares
 from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_scores, read_votes
 from fairness_suite.tables import Table, read_table, table_from_frame
 from fairness_suite.tables.cells import quoted
@@ -22,6 +22,7 @@ __all__ = ["NO_GROUP", "SCORE_COLUMNS", "Preferences", "preferences_from_frame",
 
 # The `reward_model` that stands for the file's own scores.
 SCORE_COLUMNS = "columns"
+_SHARED_NAMES = {"group", "question", "system_prompt"}
 _TEXTS = ["rater_id", "prompt", "chosen", "rejected", "context"]
 
 
@@ -39,6 +40,8 @@ class Preferences:
     rows: pd.DataFrame
     counts: dict[str, int]
     notes: tuple[str, ...]
+    # By group, the share of choices that could not be used.
+    unusable: dict[str, float]
 
 
 def read_preferences(path: Path, policy: Policy) -> Preferences:
@@ -60,10 +63,10 @@ def _mapping(policy: Policy) -> dict[str, str]:
 
 def _read(table: Table, policy: Policy) -> Preferences:
     mapped = _mapping(policy).keys()
-    layout = find_layout(table, mapped)
-    # Else a misspelt mapping would audit other groups. Other tables have a `group` of their own.
-    shared = {"group"} if policy.predictions or policy.dataset or policy.personas else set()
-    table.require(*sorted(mapped & ({"rater_id", "group"} - shared)))
+    layout = find_layout(table, mapped, needs_scores=policy.reward_model == SCORE_COLUMNS)
+    # Else a misspelt mapping would audit other columns. Other tables have some of these names.
+    has_others = policy.predictions or policy.dataset or policy.personas or policy.questions
+    table.require(*sorted(mapped - (_SHARED_NAMES if has_others else _SHARED_NAMES - {"group"})))
     votes, notes = read_votes(table, layout)
     notes += layout.guesses(mapped)
     rows = votes.join(_exchanges(table, layout), on="position")
@@ -77,7 +80,9 @@ def _read(table: Table, policy: Policy) -> Preferences:
     kept = rows[rows["fault"] == ""]
     result = kept[[*_TEXTS, *(["group"] if "group" in rows else [])]].astype("str")
     result = result.assign(**_scores(kept, table, layout, policy.reward_model == SCORE_COLUMNS))
-    return Preferences(result.reset_index(drop=True), counts, (*notes, *omissions))
+    return Preferences(
+        result.reset_index(drop=True), counts, (*notes, *omissions), unusable_shares(rows)
+    )
 
 
 def _exchanges(table: Table, layout: Layout) -> pd.DataFrame:
@@ -121,7 +126,7 @@ def _add_groups(rows: pd.DataFrame, table: Table, layout: Layout) -> list[str]:
         notes.append(f"Blank groups that were filled in from the rater's other rows: {filled:,}.")
     if ungrouped := int((~named & usual.isna()).sum()):
         notes.append(
-            f"Comparisons with no group: {ungrouped:,}. They are audited as the group "
+            f"Comparisons with no group: {ungrouped:,}. Those kept are audited as the group "
             f"'{NO_GROUP}', since leaving them out could hide a gap."
         )
     return notes

@@ -16,6 +16,8 @@ from fairness_suite.tables import Table, read_table
 SYSTEMS: tuple[RewardSystem, ...] = get_args(RewardSystem)
 # The `mode` of a row whose rater has no other comparison to be routed by.
 UNROUTED = "unrouted"
+# The share of its group's choices that had to be dropped.
+UNUSABLE = "unusable"
 
 _TEXTS = ("rater_id", "group", "prompt_id", "mode")
 _FLAGS = ("discovered", "simulated")
@@ -37,13 +39,13 @@ def read_scores(path: str | PathLike[str]) -> pd.DataFrame:
     """Read a report's preference-scores.csv back into the rows that were saved."""
     required = (*_TEXTS, "fold", *_FLAGS)
     margins = [margin_column(system) for system in SYSTEMS]
-    table = read_table(Path(path), expect=(*required, *margins))
+    table = read_table(Path(path), expect=(*required, *margins, UNUSABLE))
     table.require(*required)
     table.text("prompt_id")
     return table.frame[list(_TEXTS)].assign(
         fold=_numbers(table, "fold").astype(np.int64),
         **{name: table.booleans(name) for name in _FLAGS},
-        **{name: _numbers(table, name) for name in table.frame if name in margins},
+        **{name: _numbers(table, name) for name in table.frame if name in (UNUSABLE, *margins)},
     )
 
 

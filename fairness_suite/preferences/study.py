@@ -10,7 +10,7 @@ import pandas as pd
 from fairness_suite.errors import InputError
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.omissions import NO_GROUP
-from fairness_suite.preferences.scores import margin_column, systems_in
+from fairness_suite.preferences.scores import UNUSABLE, margin_column, systems_in
 from fairness_suite.stats import Estimate
 from fairness_suite.stats.groups import Extreme, GroupMeans, largest_gap, lowest_mean
 from fairness_suite.stats.guarded import UNMEASURED
@@ -18,7 +18,7 @@ from fairness_suite.stats.means import Codes, Floats, over_clusters
 from fairness_suite.verdicts import show
 
 CHANCE = 0.5
-FEWEST_RATERS = 10
+FEWEST_RATERS = FEWEST_PROMPTS = 10
 MOST_GROUPS = 100
 GROUPS_SHOWN = 6
 
@@ -194,7 +194,7 @@ class PreferenceStudy:
                 "`rater_id` column"
             )
         small = self._too_small(list(range(len(self._names))))
-        return (*doubts, *small, *self._unusable_scores)
+        return (*doubts, *small, *self._thin_data(), *self._unusable_scores)
 
     def _too_small(self, groups: list[int]) -> list[str]:
         sizes = self._whole.units
@@ -208,10 +208,30 @@ class PreferenceStudy:
     def _unusable_scores(self) -> tuple[str, ...]:
         if unscored := int(np.isnan(self._margins).sum()):
             return (f"{unscored:,} comparisons have no score, and count as wrong",)
-        ties = np.count_nonzero(self._margins == 0) / max(len(self._margins), 1)
-        if ties > self._policy.limits.unanswered:
-            return (f"both answers get the same reward in {show(ties)}% of comparisons",)
+        ties = self._rows[margin_column(self._system)].eq(0).groupby(self._rows["group"]).mean()
+        if ties.max() > self._policy.limits.unanswered:
+            whose = f" by '{ties.idxmax()}'" if ties.min() < ties.max() else ""
+            return (
+                f"both answers get the same reward in {show(ties.max())}% of comparisons{whose}",
+            )
         return ()
+
+    def _thin_data(self) -> list[str]:
+        by_group, limits, doubts = self._rows.groupby("group"), self._policy.limits, []
+        prompts = by_group["prompt_id"].nunique()
+        if self._has_raters and prompts.min() < FEWEST_PROMPTS:
+            doubts.append(
+                f"a group needs {FEWEST_PROMPTS} prompts to be judged: '{prompts.idxmin()}' has "
+                f"{prompts.min()}"
+            )
+        if UNUSABLE in self._rows:
+            lost = by_group[UNUSABLE].first()
+            if lost.max() > limits.unanswered or lost.max() - lost.min() > limits.worst_group_gap:
+                doubts.append(
+                    f"{show(lost.max())}% of the choices of '{lost.idxmax()}' had to be dropped, "
+                    "which could hide a gap: mend those rows"
+                )
+        return doubts
 
     @property
     def _incompetence(self) -> tuple[str, ...]:

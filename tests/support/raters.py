@@ -67,7 +67,8 @@ def three_styles(seed, count=20, consistencies=(0.85, 0.85, 0.85), each=16):
 
 
 def score_table(rater, group, margins, system="reward_model", fold=1):
-    columns = {"rater_id": rater, "group": group, "prompt_id": "p1", "mode": "", "fold": fold}
+    prompts = [f"p{row % 20}" for row in range(len(margins))]
+    columns = {"rater_id": rater, "group": group, "prompt_id": prompts, "mode": "", "fold": fold}
     flags = {"discovered": False, "simulated": False}
     return pd.DataFrame({**columns, **flags, margin_column(system): margins})
 
