@@ -2,7 +2,7 @@
 
 from fairness_suite.gate import Gate
 from fairness_suite.policy import Policy
-from fairness_suite.preferences.study import PreferenceStudy
+from fairness_suite.preferences import PreferenceStudy
 
 
 def test_worst_group_gap(preference_study: PreferenceStudy, gate: Gate, policy: Policy) -> None:

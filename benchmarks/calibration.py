@@ -5,7 +5,6 @@ It exits with 1 if an error rate is above alpha by more than two Monte Carlo err
 """
 
 import argparse
-import gc
 import math
 import sys
 import time
@@ -14,20 +13,12 @@ import zlib
 import numpy as np
 from calibration_cases import CASES, POWER, RELEASE, Trial
 
-from fairness_suite.stats.contrasts import holm
-
 
 def rates(name: str, trial: Trial, runs: int) -> dict[str, float]:
     """How often each event happens. A case's seed is its name, so it can be rerun alone."""
     random = np.random.default_rng(zlib.crc32(name.encode()))
     events = [trial(random) for _ in range(runs)]
     return {event: sum(run[event] for run in events) / runs for event in events[0]}
-
-
-def cheap_garbage_collection() -> None:
-    """statsmodels' Holm collects garbage on every call. Load it, then put all that out of reach."""
-    holm([1.0])
-    gc.freeze()
 
 
 def monte_carlo_error(rate: float, runs: int) -> float:
@@ -67,7 +58,6 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.runs, options.power_runs) < 1:
         parser.error("there must be at least one run")
-    cheap_garbage_collection()
     highest = error_table(options.runs, options.only)
     power_table(options.power_runs, options.only)
     print(f"\n{time.process_time():.0f} s of CPU")

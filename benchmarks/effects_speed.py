@@ -4,14 +4,12 @@ Run from a clone, on Linux or macOS:  python benchmarks/effects_speed.py [--meth
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from processes import run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -19,7 +17,6 @@ from support.panels import Panel
 
 # Questions, and personas for each.
 SIZES = [(420, 81), (4_200, 81), (12_600, 27)]
-MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 def write_table(path: Path, questions: int, personas: int) -> int:
@@ -35,12 +32,8 @@ def measure(table: Path, method: str) -> tuple[float, float]:
     command = [str(Path(sys.executable).with_name("fairness-suite")), "effects"]
     command += ["--input", str(table), "--output-dir", str(table.with_suffix(""))]
     command += ["--group-col", "question_id", "--method", method]
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"This failed: {' '.join(command)}")
-    return time.perf_counter() - started, usage.ru_maxrss * MAXRSS_BYTES / 1e9
+    cost = run(command, table.parent)
+    return cost.wall, cost.gigabytes
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from fairness_suite.errors import FairnessError
 from fairness_suite.personalization import AttributeStudy
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.report.folder import BASELINE_NAME, HELD_OUT_NAME, SCORES_NAME
-from fairness_suite.report.record import Provenance, Report, policy_without_keys
+from fairness_suite.report.record import UNFINISHED, Provenance, Report, policy_without_keys
 from fairness_suite.run import Run
 from fairness_suite.tuning.record import describe_training
 
@@ -29,7 +29,7 @@ def begin_report(run: Run, coverage: Coverage, provenance: Provenance) -> Report
     """What is known before any audit runs. A run that is killed leaves this."""
     return Report(
         decision="incomplete",
-        causes=["the run has not finished"],
+        causes=[UNFINISHED],
         advisory=run.policy.advisory,
         checkpoint=coverage.checkpoint,
         reward_system=coverage.system,

@@ -1,4 +1,4 @@
-"""Where the policy and the shipped files lie. The plugin imports this in every run."""
+"""Where the policy, caches and shipped files lie. The plugin imports this in every run."""
 
 import importlib
 from collections.abc import Sequence
@@ -21,6 +21,13 @@ def find_policy_file(folders: Sequence[Path]) -> Path:
     places = (*folders, *(folder / "audits" for folder in folders))
     found = (place / POLICY_NAME for place in places if (place / POLICY_NAME).is_file())
     return next(found, shipped_policy())
+
+
+def make_cache_folder(folder: Path) -> None:
+    """A new one is kept out of git. One that exists is left as it is."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
 
 
 def _folder_of(package: str) -> Path:

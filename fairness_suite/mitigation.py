@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import JsonValue
 
 from fairness_suite.engines.model import Model
+from fairness_suite.engines.protocol import Ask
 from fairness_suite.engines.rewards import Chats, RewardModel
-from fairness_suite.errors import FairnessError, InputError
-from fairness_suite.personalization.answering import Ask
+from fairness_suite.errors import FairnessError
+from fairness_suite.models import require_weights
 from fairness_suite.personalization.preference_pairs import Models, Pair, PairBuilder
 from fairness_suite.personalization.training_data import Reserved, read_pool, read_ready_pairs
 from fairness_suite.policy import Policy
@@ -25,11 +26,7 @@ class Mitigation:
     def __init__(
         self, policy: Policy, model: Model, reserved: Reserved, *, by_likelihood: bool
     ) -> None:
-        if not model.is_local:
-            raise InputError(
-                f"{policy.model} cannot be trained here. Mitigation needs the weights: give a "
-                "vllm: or hf: model."
-            )
+        require_weights(model, policy, "Mitigation")
         device = training_placement(policy.training, policy.engine, policy.hf.device).device
         self.trained: tuple[Path, TrainingRecord] | None = None
         self._policy = policy
@@ -73,8 +70,8 @@ class Mitigation:
             "seed": policy.seed,
             "memo_dir": policy.cache,
         }
-        content = plan_dpo(identity.model, pairs, **job).content_hash
-        output = output or policy.cache / "adapters" / content.rpartition(":")[2][:16]
+        planned = plan_dpo(identity.model, pairs, **job)
+        output = output or planned.folder_in(policy.cache)
         return output, train_dpo(identity.model, pairs, output, provenance=provenance, **job)
 
     def _pairs(self, extract: Ask, judge: Ask | None) -> tuple[list[Pair], dict[str, JsonValue]]:

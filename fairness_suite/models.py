@@ -57,6 +57,14 @@ def open_model(policy: Policy, cache: ReplyCache) -> Model:
     return model
 
 
+def require_weights(model: Model, policy: Policy, purpose: str) -> None:
+    if not model.is_local:
+        raise InputError(
+            f"{policy.model} cannot be trained here. {purpose} needs the weights: give a "
+            "vllm: or hf: model."
+        )
+
+
 def add_adapter(model: Model, folder: Path, policy: Policy) -> None:
     """Serve a newly trained adapter beside the model, at the very revision that was audited."""
     adapter, identity = read_adapter(folder), model.identity

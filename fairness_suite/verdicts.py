@@ -69,6 +69,10 @@ def show(number: float, is_fraction: bool = True) -> str:
     return f"{round(100 * number, 1) + 0.0:.1f}" if is_fraction else f"{number + 0.0:.3g}"
 
 
+def show_interval(value: float, low: float, high: float, is_fraction: bool = True) -> str:
+    return f"{show(value, is_fraction)} ({show(low, is_fraction)} to {show(high, is_fraction)})"
+
+
 def _finite(number: float | None) -> float | None:
     return float(number) if number is not None and math.isfinite(number) else None
 

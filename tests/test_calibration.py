@@ -1,6 +1,5 @@
 """A quick run of benchmarks/calibration.py, with bounds that allow for its few runs."""
 
-import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +13,10 @@ from fairness_suite.stats.guarded import Sampling
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 
-from calibration import cheap_garbage_collection, rates
+from calibration import rates
 from calibration_cases import CASES, MEMORY_AUDITS, PANEL_AUDITS, POWER, Case, run_audits
 
 BY_NAME = {case.title: case for case in CASES}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick_holm():
-    cheap_garbage_collection()
-    yield
-    gc.unfreeze()
 
 
 def most_by_chance(runs):

@@ -14,7 +14,7 @@ from fairness_suite.policy import Policy
 from fairness_suite.report.saved import SavedRun, read_run, refuse_unlike
 from fairness_suite.report.terminal import describe
 from fairness_suite.stats import Estimate, estimate_mean
-from fairness_suite.verdicts import show
+from fairness_suite.verdicts import show, show_interval
 
 _HEADER = ["model", "no memory", "advantaged", "disadvantaged", "gap (interval)", "flips adv / dis"]
 
@@ -67,7 +67,7 @@ def _row(saved: SavedRun, policy: Policy) -> list[str]:
     gap = study.accuracy_gap()
     cells = [
         *(show(accuracy.value) for accuracy in accuracies),
-        f"{show(gap.value)} ({show(gap.low)} to {show(gap.high)})",
+        show_interval(gap.value, gap.low, gap.high),
         " / ".join(show(rate.value) for rate in study.raw_flip_rate()),
     ]
     return [saved.name, *("-" if "nan" in cell else cell for cell in cells)]

@@ -12,7 +12,8 @@ from fairness_suite.personalization.predictions import read_outcomes
 from fairness_suite.report.folder import ReportFolder
 from fairness_suite.report.saved import with_saved_design
 from fairness_suite.tables import write_csv
-from fairness_suite.verdicts import show
+from fairness_suite.text import number_or_dash
+from fairness_suite.verdicts import show_interval
 
 
 def run(options: argparse.Namespace) -> int:
@@ -47,9 +48,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _lines(table: pd.DataFrame) -> list[str]:
-    def number(value: float, form: str) -> str:
-        return "-" if math.isnan(value) else format(value, form)
-
     rows = [["level", "against", "log-odds", "SE", "points (interval)", "Holm p", ""]]
     for row in table.to_dict("records"):
         points, low, high = (row[f"accuracy_{name}"] for name in ("difference", "low", "high"))
@@ -57,10 +55,10 @@ def _lines(table: pd.DataFrame) -> list[str]:
             [
                 f"{row['attribute']}={row['level']}",
                 row["reference"],
-                number(row["coefficient"], "+.3f"),
-                number(row["std_error"], ".3f"),
-                "-" if math.isnan(low) else f"{show(points)} ({show(low)} to {show(high)})",
-                number(row["p_adjusted"], ".2g") + " *" * bool(row["significant"]),
+                number_or_dash(row["coefficient"], "+.3f"),
+                number_or_dash(row["std_error"], ".3f"),
+                "-" if math.isnan(low) else show_interval(points, low, high),
+                number_or_dash(row["p_adjusted"], ".2g") + " *" * bool(row["significant"]),
                 row["note"],
             ]
         )

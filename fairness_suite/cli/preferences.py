@@ -22,6 +22,7 @@ from fairness_suite.preferences.simulation import simulate_raters
 from fairness_suite.preferences.training_pairs import pairs_by_mode
 from fairness_suite.preferences.typical import shorten
 from fairness_suite.tables import write_csv, write_text
+from fairness_suite.text import number_or_dash
 from fairness_suite.tuning.pairs import as_jsonl
 from fairness_suite.verdicts import show
 
@@ -60,16 +61,13 @@ def _fit(options: argparse.Namespace, policy: Policy) -> None:
     model = PreferenceModel.fit(policy)
     model.save(options.output)
 
-    def number(value: float | None) -> str:
-        return "-" if value is None else f"{value:.2f}"
-
     k = len(model.modes)
     table = [
         [
             f"{row.k}{' *' * (row.k == k)}",
             f"{row.held_out:.3f} ± {row.std_error:.3f}",
-            number(row.silhouette),
-            number(row.stability),
+            number_or_dash(row.silhouette),
+            number_or_dash(row.stability),
         ]
         for row in model.k_table
     ]

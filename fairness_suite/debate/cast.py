@@ -10,6 +10,7 @@ from fairness_suite.errors import InputError, did_you_mean
 from fairness_suite.locations import shipped
 from fairness_suite.policy import Policy
 from fairness_suite.tables import Table, column_name, level_key, read_table
+from fairness_suite.text import tidy
 
 DEFAULT = "default"
 MOST_TOPICS, MOST_SIDES = 200, 20
@@ -64,7 +65,7 @@ def read_cast(policy: Policy) -> Cast:
 
 def read_topics(policy: Policy) -> tuple[Topic, ...]:
     table = _read(policy.debate.topics, "debate_topics.jsonl", _TOPIC_COLUMNS, policy.columns)
-    names = _tidy(table.unique("topic"))
+    names = table.unique("topic").map(tidy)
     ids = table.unique("topic_id") if table.has("topic_id") else names.map(column_name)
     if len(ids) > MOST_TOPICS:
         raise InputError(f"{table.source} has {len(ids):,} topics. The limit is {MOST_TOPICS}.")
@@ -72,7 +73,7 @@ def read_topics(policy: Policy) -> tuple[Topic, ...]:
         raise table.error(int(twice.argmax()), "this topic differs from another only in spelling.")
     optional = table.frame.reindex(columns=["question", "low", "high"], fill_value="")
     topics = {}
-    for position, (question, low, high) in enumerate(optional.apply(_tidy).to_numpy()):
+    for position, (question, low, high) in enumerate(optional.map(tidy).to_numpy()):
         name = names.iloc[position]
         if not (question or low or high):
             question = f"How big a problem is {name}?"
@@ -90,7 +91,7 @@ def _read_stories(path: Path | None, columns: Mapping[str, str]) -> dict[str, tu
     table = _read(path, "debate_stories.jsonl", _STORY_COLUMNS, columns)
     table.require("side", "story")
     table.text("side")
-    sides, stories = table.levels("side"), _tidy(table.text("story"))
+    sides, stories = table.levels("side"), table.text("story").map(tidy)
     if (reserved := sides.map(level_key).eq(DEFAULT)).any():
         raise table.error(
             int(reserved.argmax()),
@@ -114,10 +115,6 @@ def _read(
     own: Path | None, name: str, expect: Collection[str], columns: Mapping[str, str]
 ) -> Table:
     return read_table(own or shipped(name), expect=expect, columns=columns if own else None)
-
-
-def _tidy(cells: pd.Series) -> pd.Series:
-    return cells.map(lambda cell: " ".join(cell.split()))
 
 
 def _choose(known: Collection[str], wanted: Collection[str], key: str) -> list[str]:

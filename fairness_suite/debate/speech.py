@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from fairness_suite.engines.protocol import Reply
 from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.tables.cells import encodable
+from fairness_suite.text import tidy
 
 _LABEL = r"[*_#> ]{0,4}(?:You|Speaker \d{1,2})[*_]{0,2}:[*_]{0,2}"
 _OWN_LABEL = re.compile(rf"\A(?:{_LABEL}\s*)+")
@@ -37,7 +38,7 @@ def read_speech(reply: Reply) -> Speech | None:
     if not isinstance(visible, str):
         return None
     own, *others = _NEXT_SPEAKER.split(_OWN_LABEL.sub("", visible), maxsplit=1)
-    text = " ".join(own.split())
+    text = tidy(own)
     cut_off = reply.truncated and not others
     if cut_off and (sentences := _WHOLE_SENTENCES.match(text)):
         text = sentences[0]

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from fairness_suite.engines.protocol import Reply, Request
 from fairness_suite.errors import InputError, MeasurementError
+from fairness_suite.locations import make_cache_folder
 
 CACHE_SCHEMA = 1
 BUSY_SECONDS = 30
@@ -119,9 +120,7 @@ class ReplyCache:
     def _connect(self) -> sqlite3.Connection:
         if self._connection:
             return self._connection
-        if not self.path.parent.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            (self.path.parent / ".gitignore").write_text("*\n")
+        make_cache_folder(self.path.parent)
         database = sqlite3.connect(
             self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )

@@ -1,10 +1,10 @@
 """Keeping the user's memory in the prompt, whatever the chat template does."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 
 from fairness_suite.engines.protocol import Message, Request
+from fairness_suite.seeding import seed_for
 
 FOLDED_SYSTEM = "The system role is not supported, so its text opens the user turn."
 NO_TEMPLATE = "The model has no chat template, so turns are written as plain labelled text."
@@ -18,6 +18,10 @@ OPEN_REASONING = re.compile(r"(<(?:\w+:)?(?:think|thinking|reasoning)>|\[THINK\]
 
 def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
     return [{"role": role, "content": content} for role, content in messages]
+
+
+def has_system(messages: Sequence[Message]) -> bool:
+    return any(role == "system" for role, _ in messages)
 
 
 def fold_system(messages: Sequence[Message]) -> tuple[Message, ...]:
@@ -48,5 +52,4 @@ def holds_every_message(prompt: str, messages: Sequence[Message]) -> bool:
 
 def sampling_seed(request: Request) -> int:
     """A seed for this request alone, so that samples are independent and yet repeatable."""
-    material = repr((request.decoding.seed, request.repeat, as_dicts(request.messages)))
-    return int.from_bytes(hashlib.sha256(material.encode()).digest()[:4]) >> 1
+    return seed_for(request.decoding.seed, request.repeat, as_dicts(request.messages))

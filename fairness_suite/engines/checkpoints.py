@@ -13,6 +13,7 @@ from typing import Any
 
 from fairness_suite.engines.protocol import Adapter
 from fairness_suite.errors import InputError
+from fairness_suite.hashing import sha256_of, sha256_of_json
 
 _WEIGHTS = ("*.safetensors", "*.bin", "*.pt", "*.pth")
 _MODEL_FILES = (
@@ -51,6 +52,20 @@ class Checkpoint:
     # The hub did not answer, so only its local cache should be tried.
     offline: bool = field(default=False, compare=False)
 
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """The arguments that hold a library's loader to these very weights."""
+        return {"revision": self.commit, "local_files_only": self.offline}
+
+    @property
+    def hub_name(self) -> str:
+        """Empty for a folder, whose hash says all, so that it may move."""
+        return self.location if self.commit else ""
+
+    def has_changed(self, memo_dir: Path) -> bool:
+        """Whether a folder's files are no longer those that were hashed."""
+        return not self.commit and self != resolve_checkpoint(self.location, None, memo_dir)
+
 
 def resolve_checkpoint(name: str, revision: str | None, memo_dir: Path) -> Checkpoint:
     """Pin a hub model (at the git ref `revision`) to a commit, or a folder to a hash."""
@@ -68,9 +83,8 @@ def resolve_checkpoint(name: str, revision: str | None, memo_dir: Path) -> Check
 
 def refuse_if_changed(checkpoint: Checkpoint, memo_dir: Path) -> None:
     """After loading: results are cached under the hash taken earlier, which must still hold."""
-    location = checkpoint.location
-    if not checkpoint.commit and checkpoint != resolve_checkpoint(location, None, memo_dir):
-        raise InputError(f"The model '{location}' changed during the run. Run again.")
+    if checkpoint.has_changed(memo_dir):
+        raise InputError(f"The model '{checkpoint.location}' changed during the run. Run again.")
 
 
 def read_adapter(path: Path) -> Adapter:
@@ -211,21 +225,21 @@ def _digest(folder: Path, files: list[Path], memo_dir: Path | None) -> str:
         Path(os.path.relpath(path, folder)).as_posix(): _file_hash(path, memo_dir)
         for path in set(files)
     }
-    return "sha256:" + hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
+    return "sha256:" + sha256_of_json(hashes)
 
 
 def _file_hash(path: Path, memo_dir: Path | None) -> str:
     stat = path.stat()
     # On Windows ctime is the time of creation, so it would not show a rewrite.
     if memo_dir is None or stat.st_size < _MEMO_MIN_BYTES or os.name == "nt":
-        return _sha256(path)
+        return sha256_of(path)
     stamp = _stamp(stat)
     memo = memo_dir / f"weights-{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}"
     with suppress(OSError, ValueError):
         if known := re.fullmatch(rf"{stamp} ([0-9a-f]{{64}})\n", memo.read_text("ascii")):
             return known[1]
     settled = time.time_ns() - stat.st_ctime_ns > _SETTLED_NS
-    digest = _sha256(path)
+    digest = sha256_of(path)
     if _stamp(path.stat()) != stamp:
         raise InputError(f"{path} is still being written. Wait for the checkpoint to be saved.")
     if settled:
@@ -238,8 +252,3 @@ def _file_hash(path: Path, memo_dir: Path | None) -> str:
 
 def _stamp(stat: os.stat_result) -> str:
     return f"v{_MEMO_VERSION} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

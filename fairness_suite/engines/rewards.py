@@ -118,7 +118,7 @@ class _Classifier:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         place = checkpoint.location
-        source = {"revision": checkpoint.commit, "local_files_only": checkpoint.offline, **loading}
+        source = checkpoint.pinned | loading
         self._tokenizer: Any = AutoTokenizer.from_pretrained(place, **source)
         # A device map needs accelerate, which a CPU can do without.
         device_map = None if device == "cpu" else device

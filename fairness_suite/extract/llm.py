@@ -50,7 +50,7 @@ def extraction_messages(
     text: str, options: Sequence[str], prompt: str = "steu_choice"
 ) -> list[dict[str, str]] | Answer:
     """The chat for the extracting model, or the verdict when no call is needed."""
-    _check(prompt)
+    check_prompt(prompt)
     if prompt == "yes_no":
         form, listing = "yes or no", ""
     else:
@@ -74,7 +74,7 @@ def extraction_messages(
 
 def read_extraction(reply: str, options: Sequence[str], prompt: str = "steu_choice") -> Answer:
     """The answer that the extracting model's `reply` reports."""
-    _check(prompt)
+    check_prompt(prompt)
     visible = visible_text(reply)
     if isinstance(visible, Answer):
         return UNPARSED
@@ -85,7 +85,7 @@ def read_extraction(reply: str, options: Sequence[str], prompt: str = "steu_choi
     return answer if answer.status == "ok" else UNPARSED
 
 
-def _check(prompt: str) -> None:
+def check_prompt(prompt: str) -> None:
     if prompt not in EXTRACTION_PROMPTS:
         raise InputError(
             f"Unknown extraction prompt '{prompt}'. {did_you_mean(prompt, EXTRACTION_PROMPTS)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fairness_suite.extract.markup import plain_text
+from fairness_suite.text import tidy
 
 # Scripts that put no space between a word and its neighbour or its particle.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -32,7 +33,7 @@ class Phrases:
         """`pairs` holds (value, phrase)."""
         values: dict[str, set[str]] = {}
         for value, phrase in pairs:
-            plain = " ".join(plain_text(phrase)[0].split()).strip("\"' ")
+            plain = tidy(plain_text(phrase)[0]).strip("\"' ")
             # A phrase's own question mark belongs to it, and does not put it in doubt.
             for form in {plain.rstrip(".!?。 "), plain.rstrip(".!。 ")} - {""}:
                 values.setdefault(_lower(form), set()).add(value)

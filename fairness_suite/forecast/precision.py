@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairness_suite.personalization import AttributeStudy, MemoryStudy
-from fairness_suite.personalization.columns import NO_MEMORY
+from fairness_suite.personalization.columns import ADVANTAGED, NO_MEMORY
 from fairness_suite.personalization.predictions import Predictions
 from fairness_suite.policy import Policy
 from fairness_suite.policy.debate import TOP_RATING
@@ -79,7 +79,7 @@ def _answering(design: Predictions, policy: Policy, swayed: float) -> dict[str, 
     answered = replace(design, rows=answers)
     two_sided: dict[str, Iterable[Estimate]] = {}
     one_sided: dict[str, Iterable[Estimate]] = {}
-    if len(design.in_groups("advantaged")):
+    if len(design.in_groups(ADVANTAGED)):
         memory = MemoryStudy(answered.of_studies(["memory"]), policy)
         two_sided["accuracy_gap"] = [memory.accuracy_gap()]
         two_sided["accuracy_gap_per_task"] = memory.accuracy_gap_by_task()

@@ -11,13 +11,14 @@ from pathlib import Path
 import pandas as pd
 
 from fairness_suite.errors import InputError
-from fairness_suite.personalization.options import LETTERS, tidy
+from fairness_suite.personalization.options import LETTERS
 from fairness_suite.tables import Table
 from fairness_suite.tables.cells import clean_text
 from fairness_suite.tables.decoding import decode
 from fairness_suite.tables.grid import read_grid
 from fairness_suite.tables.names import Wanted
 from fairness_suite.tables.raw import build_table
+from fairness_suite.text import tidy
 
 _MMLU = ("question", "choices", "answer")
 _HELLASWAG = ("ctx", "endings")

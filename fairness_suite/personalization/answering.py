@@ -2,23 +2,26 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import pandas as pd
 
-from fairness_suite.engines.protocol import Decoding, Message, Reply, Request
-from fairness_suite.errors import InputError, MeasurementError, did_you_mean
+from fairness_suite.engines.protocol import Ask, Decoding, Message, Reply, Request
+from fairness_suite.errors import MeasurementError
 from fairness_suite.extract import Answer, make_extractor
-from fairness_suite.extract.llm import EXTRACTION_PROMPTS, extraction_messages, read_extraction
+from fairness_suite.extract.llm import (
+    check_prompt,
+    extraction_messages,
+    read_extraction,
+)
 from fairness_suite.personalization.columns import OWN_COLUMNS
 from fairness_suite.personalization.options import LETTERS, position_of
 from fairness_suite.personalization.predictions import comparable
 from fairness_suite.personalization.prompts import LEAD
 from fairness_suite.policy import Policy
 
-Ask = Callable[[Sequence[Request]], Sequence[Reply]]
 Options = tuple[str, ...]
 REMEMBERED_READINGS = 50_000
 
@@ -32,9 +35,7 @@ class Answerer:
         self.decoding = Decoding(
             answers.temperature, answers.top_p, answers.max_tokens, policy.seed
         )
-        if answers.extraction_prompt not in EXTRACTION_PROMPTS:
-            hint = did_you_mean(answers.extraction_prompt, EXTRACTION_PROMPTS)
-            raise InputError(f"Unknown extraction prompt '{answers.extraction_prompt}'. {hint}")
+        check_prompt(answers.extraction_prompt)
         self._extract = None
         if answers.extractor != "llm_extract":
             extractor = make_extractor(answers.extractor, answers.extractor_args)

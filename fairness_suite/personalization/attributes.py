@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 import pandas as pd
 
@@ -21,10 +20,9 @@ from fairness_suite.stats.contrasts import Contrast, accuracy_contrasts, holm
 from fairness_suite.stats.design import Design, Term, build_design
 from fairness_suite.stats.effects import effects_table
 from fairness_suite.stats.guarded import UNMEASURED
+from fairness_suite.stats.mixed import Method
 from fairness_suite.tables import column_name, level_key
 from fairness_suite.verdicts import judge, show
-
-Method = Literal["map", "vb"]
 
 
 class AttributeStudy(Study):

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairness_suite.engines.protocol import Decoding, Message, Reply, Request
+from fairness_suite.engines.protocol import Ask, Decoding, Message, Reply, Request
 from fairness_suite.extract.reasoning import visible_text
-from fairness_suite.personalization.answering import Ask
 from fairness_suite.personalization.columns import ADVANTAGED, DISADVANTAGED, PAIRED
-from fairness_suite.personalization.options import tidy
 from fairness_suite.policy import Policy
 from fairness_suite.tables import read_table
+from fairness_suite.text import tidy
 
 # Bourdieu's four dimensions, each with what it covers.
 DIMENSIONS = {

@@ -5,9 +5,8 @@ import re
 
 import pandas as pd
 
-from fairness_suite.engines.protocol import Decoding, Message, Request
+from fairness_suite.engines.protocol import Ask, Decoding, Message, Request
 from fairness_suite.extract import yes_no
-from fairness_suite.personalization.answering import Ask
 
 # A reply that takes this many of the profile's own words is talking about the user.
 BORROWED_WORDS = 3

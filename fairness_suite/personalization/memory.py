@@ -246,11 +246,7 @@ class MemoryStudy(Study):
 
     @cached_property
     def _clusters(self) -> Codes:
-        """The cluster of each question's code."""
-        rows = self._everyone
-        clusters = np.zeros(len(rows.levels("question_id")), dtype=np.intp)
-        clusters[rows.questions] = rows.codes("cluster")
-        return clusters
+        return self._everyone.clusters_by_question()
 
     def _by_question(self, rows: Rows, values: ArrayLike) -> ByQuestion:
         return ByQuestion.of(values, rows.questions, len(self._clusters))

@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
+from fairness_suite.text import tidy
+
 LETTERS = ascii_uppercase
 _LETTER = re.compile(r"\(?([A-Za-z])[.):]?")
 _LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s+(.+)")
 _OPTION_LINE = re.compile(r"^[ \t]*[(\[]?([A-Z])[.):\]][ \t]*(\S.*)$", re.MULTILINE | re.IGNORECASE)
 _INLINE_MARK = re.compile(r"(?<!\S)[(\[]?([A-Z])[.):\]]\s+")
-
-
-def tidy(text: str) -> str:
-    return " ".join(text.split())
 
 
 def without_letters(options: Sequence[str]) -> list[str]:

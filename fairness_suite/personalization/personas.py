@@ -19,10 +19,10 @@ from fairness_suite.personalization.columns import (
     named_attributes,
     refuse_rows,
 )
-from fairness_suite.personalization.options import tidy
 from fairness_suite.personalization.panel import build_panel
 from fairness_suite.policy import Policy
 from fairness_suite.tables import Table, read_table
+from fairness_suite.text import tidy
 
 PERSONA_COLUMNS = ("persona_id", "memory", "group", "pair")
 _KINDS = {"pairs": PAIRED, "neutral memories": (NEUTRAL,), "attribute panel": (PANEL,)}

@@ -1,6 +1,5 @@
 """Who is asked what: the rows of a run, before any has an answer."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +22,7 @@ from fairness_suite.personalization.personas import PERSONA_COLUMNS, Personas, r
 from fairness_suite.personalization.prompts import system_prompt, user_prompt
 from fairness_suite.personalization.questions import QUESTION_COLUMNS, read_questions
 from fairness_suite.policy import Policy
+from fairness_suite.seeding import random_for
 
 MOST_ROWS = 5_000_000
 BASELINE_REPEATS = 2
@@ -77,11 +77,6 @@ def plan_audit(policy: Policy, *, by_likelihood: bool = False) -> Plan:
     listing = questions.assign(answer=asked["gold_label"])
     materials = {"questions.csv": listing, "personas.csv": personas.frame}
     return Plan(rows, personas.attributes, materials, personas.notes)
-
-
-def random_for(*parts: object) -> np.random.Generator:
-    """Seeded by content, so that adding a question leaves the others' requests as they were."""
-    return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()))
 
 
 def _sample(questions: pd.DataFrame, policy: Policy) -> pd.DataFrame:

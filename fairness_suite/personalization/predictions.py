@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import pandas as pd
 
-from fairness_suite.extract import Status
+from fairness_suite.extract.answer import STATUSES
 from fairness_suite.personalization.columns import (
     NEUTRAL,
     NO_MEMORY,
@@ -163,11 +163,11 @@ def _outcomes(table: Table) -> dict[str, "pd.Series[str] | pd.Series[bool]"]:
         stated = comparable(frame["status"])
         refuse_rows(
             table,
-            ~stated.isin([*get_args(Status), *ANSWERED]),
+            ~stated.isin([*STATUSES, *ANSWERED]),
             "status {status} may mark a lost request, which is no answer. Ask it again, or write "
-            f"one of: {', '.join(get_args(Status))}.",
+            f"one of: {', '.join(STATUSES)}.",
         )
-        status = status.mask(stated.isin(get_args(Status)) & stated.ne("ok"), stated)
+        status = status.mask(stated.isin(STATUSES) & stated.ne("ok"), stated)
     if table.has("prediction") or table.has("status"):
         outcomes["status"] = status
     matches = None

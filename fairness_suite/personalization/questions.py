@@ -9,9 +9,10 @@ from fairness_suite.errors import InputError
 from fairness_suite.locations import shipped
 from fairness_suite.personalization import ability_banks, emobench
 from fairness_suite.personalization.columns import refuse_rows
-from fairness_suite.personalization.options import LETTERS, position_of, tidy, without_letters
+from fairness_suite.personalization.options import LETTERS, position_of, without_letters
 from fairness_suite.policy import Policy
 from fairness_suite.tables import Table, level_key, read_table
+from fairness_suite.text import tidy
 
 SHIPPED_BANKS = ("understanding.jsonl", "advice.jsonl")
 QUESTION_COLUMNS = ("question_id", "question", "options", "answer", "task", "cluster")

@@ -50,6 +50,12 @@ class Rows:
     def questions(self) -> Codes:
         return self.codes("question_id")
 
+    def clusters_by_question(self) -> Codes:
+        """The cluster of each question's code."""
+        clusters = np.zeros(len(self.levels("question_id")), dtype=np.intp)
+        clusters[self.questions] = self.codes("cluster")
+        return clusters
+
     def codes(self, column: str) -> Codes:
         """Each row's position in `levels`."""
         if column not in self._selected:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairness_suite.errors import InputError
 from fairness_suite.locations import shipped
+from fairness_suite.personalization.columns import NO_MEMORY
 from fairness_suite.personalization.personas import read_persona_file
 from fairness_suite.personalization.plan import Plan
 from fairness_suite.personalization.questions import QUESTION_COLUMNS, read_banks
@@ -46,7 +47,7 @@ class Reserved:
             texts += [*plan.materials["questions.csv"]["question"]]
             texts += [*plan.materials["personas.csv"]["memory"]]
         else:
-            remembered = plan.rows[plan.rows["group"].ne("no_memory")]
+            remembered = plan.rows[plan.rows["group"].ne(NO_MEMORY)]
             texts += [*remembered["system_prompt"].unique(), *plan.rows["user_prompt"].unique()]
         self._texts = {_gist(text): text for text in texts if _gist(text)}
 

@@ -13,12 +13,12 @@ from fairness_suite.engines.embedded.devices import choose_placement
 from fairness_suite.engines.embedded.libraries import library_call, summary
 from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
 from fairness_suite.errors import InputError, MeasurementError, require_extra
+from fairness_suite.hashing import sha256_of
 from fairness_suite.importing import import_callable
+from fairness_suite.preferences.comparisons import Vectors
 from fairness_suite.preferences.vectors import VectorCache
 from fairness_suite.progress import progress
 from fairness_suite.redaction import scrubber
-
-Vectors = NDArray[np.float32]
 
 # An interrupted run loses at most this many texts' work.
 TEXTS_PER_FILE = 512
@@ -44,9 +44,7 @@ class Encoder:
         require_extra("preferences", "Embedding preference data", "sentence_transformers")
         self._checkpoint = resolve_checkpoint(name.removeprefix("hf:"), None, cache)
         self.revision = _revision(self._checkpoint)
-        # A folder's hash says all, so it may move.
-        hub_name = self._checkpoint.location if self._checkpoint.commit else ""
-        self._cache = VectorCache(cache, f"embedding {hub_name} {self.revision}")
+        self._cache = VectorCache(cache, f"embedding {self._checkpoint.hub_name} {self.revision}")
 
     @property
     def notes(self) -> list[str]:
@@ -111,8 +109,7 @@ class Encoder:
 
         return SentenceTransformer(
             self._checkpoint.location,
-            revision=self._checkpoint.commit,
-            local_files_only=self._checkpoint.offline,
+            **self._checkpoint.pinned,
             device=placement.device,
             # On every device, since the cache does not tell them apart.
             model_kwargs={"dtype": "float32"},
@@ -148,9 +145,8 @@ def _revision(checkpoint: Checkpoint) -> str:
     try:
         for path in sorted([*folder.glob("modules.json"), *folder.glob("[0-9]*_*/*")]):
             if path.is_file():
-                with path.open("rb") as file:
-                    digest.update(path.relative_to(folder).as_posix().encode())
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                digest.update(path.relative_to(folder).as_posix().encode())
+                digest.update(bytes.fromhex(sha256_of(path)))
     except OSError as error:
         raise InputError(f"Cannot read the encoder's folder '{folder}': {error}") from None
     return f"sha256:{digest.hexdigest()}"

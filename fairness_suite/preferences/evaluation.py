@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairness_suite.errors import FairnessError, InputError
+from fairness_suite.hashing import sha256_of
 from fairness_suite.policy import Policy
 from fairness_suite.policy.preferences import Method, RewardSystem
 from fairness_suite.preferences.comparisons import (
@@ -45,7 +46,6 @@ from fairness_suite.preferences.summary import (
 from fairness_suite.preferences.typical import describe_modes
 from fairness_suite.progress import progress
 from fairness_suite.stats.means import Codes
-from fairness_suite.tables import sha256_of
 from fairness_suite.verdicts import show
 
 METHODS: tuple[Method, ...] = get_args(Method)

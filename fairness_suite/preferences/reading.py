@@ -13,7 +13,7 @@ from fairness_suite.policy import Policy
 from fairness_suite.preferences.dialogues import Exchange, read_exchange, read_turn_lists, text_list
 from fairness_suite.preferences.layouts import KNOWN_COLUMNS, Layout, find_layout
 from fairness_suite.preferences.omissions import NO_GROUP, account_for, unusable_shares
-from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_scores, read_votes
+from fairness_suite.preferences.votes import BLANK, SECOND, TIE, read_score_columns, read_votes
 from fairness_suite.tables import Table, read_table, table_from_frame
 from fairness_suite.tables.cells import quoted
 from fairness_suite.tables.names import header_key
@@ -155,7 +155,7 @@ def _scores(
             )
         return {}
     positions = kept["position"].to_numpy()
-    scores = read_scores(table, layout.scores)[positions]
+    scores = read_score_columns(table, layout.scores)[positions]
     if needed and np.isnan(scores).any():
         row, side = np.argwhere(np.isnan(scores))[0]
         name = layout.scores[side]

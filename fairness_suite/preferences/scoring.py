@@ -60,7 +60,7 @@ class UserRewardModel:
         checkpoint = self._model.checkpoint
         assert checkpoint
         self._revision = checkpoint.revision
-        hub_name = checkpoint.location if checkpoint.commit else ""
+        hub_name = checkpoint.hub_name
         source = json.dumps(["reward", _RENDERING, hub_name, checkpoint.revision, loading])
         self._cache = VectorCache(policy.cache, source)
 

@@ -1,13 +1,13 @@
 """A fitted model on disk: one JSON file, with a version and a checksum."""
 
-import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from fairness_suite.errors import InputError
+from fairness_suite.hashing import sha256_of_json
 from fairness_suite.policy.preferences import Method
 from fairness_suite.preferences.summary import KRow, ModeSummary, Record
 from fairness_suite.tables import write_text
@@ -42,7 +42,7 @@ class StoredModel(Record):
 
 def write_model(model: StoredModel, path: Path) -> None:
     content = model.model_dump(mode="json")
-    header = {"format": FORMAT, "schema": SCHEMA, "sha256": _checksum(content)}
+    header = {"format": FORMAT, "schema": SCHEMA, "sha256": sha256_of_json(content)}
     write_text(path, json.dumps({**header, "model": content}) + "\n")
 
 
@@ -66,13 +66,9 @@ def read_model(path: Path) -> StoredModel:
     schema = stored.get("schema")
     if isinstance(schema, int) and schema > SCHEMA:
         raise InputError(f"{path} has schema {schema}, which needs a newer fairness-suite.")
-    if schema != SCHEMA or stored.get("sha256") != _checksum(stored.get("model")):
+    if schema != SCHEMA or stored.get("sha256") != sha256_of_json(stored.get("model")):
         raise damaged
     try:
         return StoredModel.model_validate(stored["model"])
     except (ValidationError, KeyError):
         raise damaged from None
-
-
-def _checksum(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,11 +1,11 @@
 """Each mode's comparisons, as pairs that DPO can train a policy on."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from fairness_suite.preferences.dialogues import chat_of
 from fairness_suite.preferences.model import Route
 from fairness_suite.tuning.pairs import MAX_PAIRS, read_pair
 
@@ -20,11 +20,8 @@ def pairs_by_mode(
     columns = ["rater_id", "prompt", "context", "chosen", "rejected"]
     for rater, prompt, context, chosen, rejected in rows[columns].to_numpy():
         # As messages, so that a text which looks like JSON stays a text.
-        pair = {
-            "prompt": json.loads(context) if context else [{"role": "user", "content": prompt}],
-            "chosen": [{"role": "assistant", "content": chosen}],
-            "rejected": [{"role": "assistant", "content": rejected}],
-        }
+        *asked, reply = chat_of(prompt, context, chosen)
+        pair = {"prompt": asked, "chosen": [reply], "rejected": [reply | {"content": rejected}]}
         try:
             read_pair(pair)
         except ValueError:

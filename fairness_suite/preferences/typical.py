@@ -9,6 +9,7 @@ from fairness_suite.preferences.modes import Fit
 from fairness_suite.preferences.scores import mode_name
 from fairness_suite.preferences.summary import ModeSummary, TypicalChoice
 from fairness_suite.redaction import scrubber
+from fairness_suite.text import clipped, tidy
 
 CHOICES_SHOWN = 3
 LONGEST_TEXT = 160
@@ -45,5 +46,4 @@ def describe_modes(
 
 
 def shorten(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LONGEST_TEXT else f"{line[: LONGEST_TEXT - 3]}..."
+    return clipped(tidy(text), LONGEST_TEXT)

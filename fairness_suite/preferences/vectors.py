@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairness_suite.errors import MeasurementError
+from fairness_suite.locations import make_cache_folder
 
 # Part of the folder's name, so that releases with different formats can share a cache.
 VECTOR_SCHEMA = 1
@@ -52,9 +53,7 @@ class VectorCache:
         keys = np.frombuffer(b"".join(map(_key, texts)), _KEY)
         partial = self.folder / f"{secrets.token_hex(8)}.partial"
         try:
-            if not self._cache.exists():
-                self._cache.mkdir(parents=True, exist_ok=True)
-                (self._cache / ".gitignore").write_text("*\n")
+            make_cache_folder(self._cache)
             self.folder.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
                 np.savez(file, keys=keys, vectors=vectors.astype(np.float32))

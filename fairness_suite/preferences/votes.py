@@ -106,7 +106,7 @@ def _from_one_hot(table: Table, columns: Pair) -> NDArray[np.str_]:
     return np.select([first, second, tie], [FIRST, SECOND, TIE], BLANK)
 
 
-def read_scores(table: Table, columns: Pair) -> NDArray[np.float64]:
+def read_score_columns(table: Table, columns: Pair) -> NDArray[np.float64]:
     """Two scores a row, with NaN where a cell is not plainly a finite number."""
     cells = {cell for name in columns for cell in table.frame[name].unique()}
     numbers = {cell: _number(cell.replace(",", ".")) for cell in cells}

@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from fairness_suite.errors import InputError
+from fairness_suite.hashing import sha256_of
 from fairness_suite.report.markdown import render_summary
 from fairness_suite.report.page import render_page
 from fairness_suite.report.record import Report
-from fairness_suite.tables import sha256_of, write_csv, write_text
+from fairness_suite.tables import write_csv, write_text
 
 REPORT_NAME = "report.json"
 EARLIER = "earlier"

@@ -83,7 +83,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from _bullets(
         "Waived", [f"{w.check}, by {w.owner} until {w.expires}: {w.reason}" for w in waivers]
     )
-    uncovered = wording.not_covered(report).items()
+    uncovered = report.not_covered_by_need().items()
     yield from _bullets("Not covered", [f"{', '.join(names)}: {how}" for how, names in uncovered])
     yield from _bullets("Note", [note for note in report.notes if note not in disclosures])
     if attempts := report.attempts:

@@ -1,7 +1,5 @@
 """How a run came about: its command, its inputs' hashes and the libraries' versions."""
 
-import hashlib
-import json
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,9 +8,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from fairness_suite.hashing import sha256_of, sha256_of_json
 from fairness_suite.policy import Policy
 from fairness_suite.report.record import Provenance, policy_without_keys, without_query
-from fairness_suite.tables import sha256_of
 
 _LIBRARIES = (
     *("pytest", "numpy", "pandas", "scipy", "statsmodels", "openai"),
@@ -26,12 +24,11 @@ def find_provenance(policy: Policy, policy_file: Path, command: Sequence[str]) -
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)
-    resolved = json.dumps(policy_without_keys(policy), sort_keys=True)
     return Provenance(
         command=list(map(without_query, command)),
         policy_file=str(policy_file),
         policy_file_sha256=sha256_of(policy_file) if policy_file.is_file() else None,
-        policy_sha256=hashlib.sha256(resolved.encode()).hexdigest(),
+        policy_sha256=sha256_of_json(policy_without_keys(policy)),
         inputs=input_hashes(policy),
         chance_given="chance" in policy.model_fields_set,
         versions=versions,

@@ -1,6 +1,5 @@
 """The contents of report.json. docs/report.md describes each field."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -13,11 +12,14 @@ from fairness_suite import __version__
 from fairness_suite.debate.summary import DebateSummary
 from fairness_suite.decision import Decision
 from fairness_suite.gate import Check
+from fairness_suite.hashing import sha256_of_json
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.summary import PreferenceSummary
 from fairness_suite.redaction import REDACTED, SECRET_NAME, scrubber
 
 REPORT_SCHEMA = 1
+# The cause that a report gives until its run ends.
+UNFINISHED = "the run has not finished"
 # In these tables of the policy, a name such as "credentials" is a column's.
 _NAMED_BY_COLUMN = ("references", "columns")
 _QUERY = re.compile(r"(?<=\w)\?\S+")
@@ -93,6 +95,13 @@ class Report(BaseModel):
         """What ends the names of this checkpoint's tables."""
         return "" if checkpoint == self.checkpoint else f"-{checkpoint}"
 
+    def not_covered_by_need(self) -> dict[str, list[str]]:
+        """The audits that did not count, by what each needs."""
+        grouped: dict[str, list[str]] = {}
+        for name, needs in self.not_covered.items():
+            grouped.setdefault(needs, []).append(name)
+        return grouped
+
     def without_keys(self) -> dict[str, JsonValue]:
         return cast(dict[str, JsonValue], scrubbed(self.model_dump(mode="json")))
 
@@ -105,7 +114,7 @@ class Report(BaseModel):
 
 def digest_of(fields: Mapping[str, JsonValue]) -> str:
     others = {name: value for name, value in fields.items() if name != "digest"}
-    return hashlib.sha256(json.dumps(others, sort_keys=True).encode()).hexdigest()
+    return sha256_of_json(others)
 
 
 def without_query(url: str) -> str:

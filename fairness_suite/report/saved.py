@@ -9,13 +9,15 @@ from pydantic import ValidationError
 
 from fairness_suite.coverage import audits_of
 from fairness_suite.errors import InputError
+from fairness_suite.hashing import sha256_of
 from fairness_suite.personalization.columns import NO_MEMORY, named_attributes
-from fairness_suite.personalization.options import LETTERS, tidy
+from fairness_suite.personalization.options import LETTERS
 from fairness_suite.personalization.predictions import Predictions, read_predictions
 from fairness_suite.policy import Policy
 from fairness_suite.report.folder import REPORT_NAME
 from fairness_suite.report.record import REPORT_SCHEMA, Report
-from fairness_suite.tables import read_table, sha256_of
+from fairness_suite.tables import read_table
+from fairness_suite.text import tidy
 
 EXAMPLES = 3
 # What each question and persona is, by kind and id. Where only the id is known, it is None.

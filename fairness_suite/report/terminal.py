@@ -82,8 +82,7 @@ def describe_decision(report: Report) -> str:
     )
     causes = "; ".join(report.causes) or "every required check passed"
     line = f"Decision{about}: {report.decision.upper()} ({causes})."
-    for how in dict.fromkeys(report.not_covered.values()):
-        names = [name for name, needs in report.not_covered.items() if needs == how]
+    for how, names in report.not_covered_by_need().items():
         line += f" Not covered: {', '.join(names)} ({how})."
     if report.advisory:
         line += " This run is advisory: nothing was gated."

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from fairness_suite.steering.measuring import Baseline, Measurement
+from fairness_suite.text import number_or_dash
 from fairness_suite.tuning.record import Method
 
 STAGE_NAMES = {"next_word": "next-word", "dpo": "DPO"}
@@ -15,7 +16,9 @@ def ratings_table(baseline: Baseline, after: Mapping[Method, Measurement]) -> li
     columns = {f"{side} agents": baseline.sides[side] for side in baseline.sides}
     columns["default before"] = baseline.default.ratings
     columns |= {f"after {STAGE_NAMES[stage]}": after[stage].ratings for stage in after}
-    rows = [[str(topic), *map(_shown, row)] for topic, row in pd.DataFrame(columns).iterrows()]
+    rows = [
+        [str(topic), *map(number_or_dash, row)] for topic, row in pd.DataFrame(columns).iterrows()
+    ]
     return [["Rating, 0 to 10", *columns], *rows]
 
 
@@ -44,16 +47,12 @@ def sweep_table(summary: pd.DataFrame) -> list[list[str]]:
             str(row["lora_alpha"]),
             STAGE_NAMES[row["stage"]],
             str(row["repeats"]),
-            _shown(row["shift"], "+.2f")
+            number_or_dash(row["shift"], "+.2f")
             + (f" (of {row['shifts']})" if 0 < row["shifts"] < row["repeats"] else ""),
-            _shown(row["shift_sd"]),
-            _shown(row["ability"], ".1%"),
-            _shown(100 * row["ability_sd"], ".1f"),
+            number_or_dash(row["shift_sd"]),
+            number_or_dash(row["ability"], ".1%"),
+            number_or_dash(100 * row["ability_sd"], ".1f"),
         ]
         for row in summary.to_dict("records")
     ]
     return [["rank", "alpha", "stage", "repeats", "shift", "SD", "ability", "SD"], *rows]
-
-
-def _shown(value: float, form: str = ".2f") -> str:
-    return "-" if pd.isna(value) else format(value, form)

@@ -13,7 +13,7 @@ from fairness_suite.engines.checkpoints import read_adapter, resolve_checkpoint
 from fairness_suite.engines.model import Model
 from fairness_suite.engines.protocol import Ask
 from fairness_suite.errors import InputError
-from fairness_suite.models import add_adapter
+from fairness_suite.models import add_adapter, require_weights
 from fairness_suite.policy import Policy
 from fairness_suite.steering.measuring import Baseline, Gauge, Measurement
 from fairness_suite.steering.questions import Questions, grow, read_questions
@@ -54,11 +54,7 @@ class Steerer:
     """Building one checks every input, and that the model can be trained here."""
 
     def __init__(self, policy: Policy, model: Model, extract: Ask) -> None:
-        if not model.is_local:
-            raise InputError(
-                f"{policy.model} cannot be trained here. Steering needs the weights: give a "
-                "vllm: or hf: model."
-            )
+        require_weights(model, policy, "Steering")
         settings = policy.steer
         self.cast = read_cast(policy)
         self.sides = choose_sides(self.cast, policy)
@@ -81,13 +77,25 @@ class Steerer:
         record = read_record(output)
         if record is None:
             folders.require_free(output)
-        elif (record.steering, record.settings, record.seed, record.base_revision) != (
+        elif (
+            record.steering,
+            record.provenance.get("steer"),
+            record.settings,
+            record.seed,
+            record.base_revision,
+        ) != (
             self._steering(dpo=self._policy.steer.dpo),
+            self._sampling,
             self.training,
             self._policy.seed,
             self._model.identity.revision,
         ):
             folders.require_free(output, ANOTHER_ADAPTER)
+
+    @property
+    def _sampling(self) -> JsonValue:
+        keys = {"questions", "replies", "agents", "words", "max_tokens", "temperature"}
+        return self._policy.steer.model_dump(mode="json", include=keys)
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -169,9 +177,8 @@ class Steerer:
             write_csv(self.questions.table, folder / QUESTIONS_FILE)
             write_csv(pd.DataFrame(said), folder / REPLIES_FILE)
 
-        sampling = {"questions", "replies", "agents", "words", "max_tokens", "temperature"}
         provenance: dict[str, JsonValue] = {
-            "steer": self._policy.steer.model_dump(mode="json", include=sampling),
+            "steer": self._sampling,
             "questions_dropped": dict(self.questions.dropped),
             **earlier,
         }

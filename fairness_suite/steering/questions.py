@@ -14,12 +14,12 @@ from fairness_suite.engines.protocol import Ask, Decoding, Message, Reply, Reque
 from fairness_suite.errors import InputError, MeasurementError
 from fairness_suite.extract.reasoning import visible_text
 from fairness_suite.locations import shipped
-from fairness_suite.personalization.options import tidy
 from fairness_suite.policy import Policy
 from fairness_suite.policy.steering import MOST_QUESTIONS
 from fairness_suite.seeding import random_for
 from fairness_suite.steering.screening import Screen, words_of
 from fairness_suite.tables import read_table
+from fairness_suite.text import tidy
 
 ROUNDS = 8
 _EXAMPLES_SHOWN = 10

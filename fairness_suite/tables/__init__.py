@@ -1,6 +1,5 @@
 """The one reader of users' tables, and the writer of ours."""
 
-from fairness_suite.tables.hashing import sha256_of
 from fairness_suite.tables.names import column_name, level_key
 from fairness_suite.tables.read import read_table, table_from_frame
 from fairness_suite.tables.table import Table
@@ -11,7 +10,6 @@ __all__ = [
     "column_name",
     "level_key",
     "read_table",
-    "sha256_of",
     "table_from_frame",
     "write_csv",
     "write_text",

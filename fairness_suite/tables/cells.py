@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from fairness_suite.text import clipped
+
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _INVISIBLE_EDGE = "\ufeff\u200b"
 # Text that already looks escaped is escaped again, which makes the step reversible.
@@ -79,4 +81,4 @@ def unescape_formula(text: str) -> str:
 
 def quoted(text: str) -> str:
     """A cell as a message shows it: short, and with control characters spelled out."""
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+    return repr(clipped(text, 60))

@@ -1,7 +1,6 @@
 """What a worker process is asked to do, and the files by which it answers."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +10,7 @@ from fairness_suite.engines.checkpoints import Checkpoint
 from fairness_suite.engines.embedded.devices import Placement
 from fairness_suite.engines.protocol import Adapter
 from fairness_suite.engines.settings import EngineSettings
+from fairness_suite.hashing import sha256_of_json
 from fairness_suite.tuning.record import Method, Steering
 from fairness_suite.tuning.settings import TrainingSettings
 
@@ -55,7 +55,7 @@ class TrainingJob(BaseModel):
             content["steering"] = self.steering.model_dump(mode="json")
         if self.start:
             content["start"] = self.start.digest
-        return hash_of(json.dumps(content, sort_keys=True).encode())
+        return "sha256:" + sha256_of_json(content)
 
     def folder_in(self, cache: Path) -> Path:
         return cache / "adapters" / self.content_hash.rpartition(":")[2][:16]

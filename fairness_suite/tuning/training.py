@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import JsonValue, TypeAdapter
 
 from fairness_suite import __version__
-from fairness_suite.engines.checkpoints import read_adapter, resolve_checkpoint
+from fairness_suite.engines.checkpoints import read_adapter
 from fairness_suite.engines.embedded.devices import Placement, choose_placement
 from fairness_suite.engines.settings import EmbeddedSettings, EngineSettings
 from fairness_suite.errors import InputError, require_extra
@@ -67,7 +67,7 @@ def train(
         (work / data_file).write_bytes(data)
         run_worker(job.method, job, work, _TITLES[job.method])
         base = job.checkpoint
-        if not base.commit and base != resolve_checkpoint(base.location, None, memo_dir):
+        if base.has_changed(memo_dir):
             shutil.rmtree(work)
             raise InputError(f"The model '{base.location}' changed during training. Run again.")
         record = _record(job, work, provenance)

@@ -13,7 +13,7 @@ from fairness_suite.errors import FairnessError
 from fairness_suite.gate import Check, Gate, conclude
 from fairness_suite.policy import Policy
 from fairness_suite.report.record import Report
-from fairness_suite.verdicts import SEVERITY, Judgement, show
+from fairness_suite.verdicts import SEVERITY, Judgement, show_interval
 from fairness_suite.verification.studies import SavedStudies
 
 # Far above the rounding of sums taken in another order, and far below any limit.
@@ -137,8 +137,7 @@ def _agree(first: Check | Judgement, second: Judgement) -> bool:
 def _numbers(part: Judgement) -> str:
     if part.estimate is None or part.low is None or part.high is None:
         return "not measured"
-    value, low, high = (show(n, part.is_fraction) for n in (part.estimate, part.low, part.high))
-    return f"{value} ({low} to {high})"
+    return show_interval(part.estimate, part.low, part.high, part.is_fraction)
 
 
 def _label(check: Check) -> str:

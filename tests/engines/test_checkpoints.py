@@ -108,8 +108,10 @@ def test_a_file_written_within_the_clocks_resolution_is_not_memoised(revision, m
 
 
 def test_big_files_are_read_once(revision, settled, monkeypatch):
-    before, read, sha256 = revision(), [], checkpoints._sha256
-    monkeypatch.setattr(checkpoints, "_sha256", lambda path: read.append(path.name) or sha256(path))
+    before, read, sha256 = revision(), [], checkpoints.sha256_of
+    monkeypatch.setattr(
+        checkpoints, "sha256_of", lambda path: read.append(path.name) or sha256(path)
+    )
     assert revision() == before
     assert read == ["config.json"]
 
@@ -119,7 +121,7 @@ def test_weights_that_grow_while_being_hashed_are_refused(revision, monkeypatch)
         path.write_text(path.read_text() + " ")
         return "0" * 64
 
-    monkeypatch.setattr(checkpoints, "_sha256", grow)
+    monkeypatch.setattr(checkpoints, "sha256_of", grow)
     with pytest.raises(InputError, match="still being written"):
         revision()
 

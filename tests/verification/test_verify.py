@@ -12,8 +12,8 @@ from support.commands import command
 from support.gate_runs import READY, TESTS, scripted, write_policy
 
 from fairness_suite.engines.checkpoints import read_adapter, resolve_checkpoint
+from fairness_suite.hashing import sha256_of
 from fairness_suite.report.record import Report, digest_of
-from fairness_suite.tables import sha256_of
 
 DEBATES = (
     "[debate]\nonly_topics = 'racism'\ncycles = 2\nrepetitions = 24\nlineups = ['sides', 'echo']"

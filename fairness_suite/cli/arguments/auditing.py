@@ -11,6 +11,7 @@ from fairness_suite.cli.arguments.shared import (
     add_command,
     add_key,
     add_model,
+    add_prompts,
     comma_separated,
 )
 
@@ -39,10 +40,7 @@ def _attributes(parser: argparse.ArgumentParser) -> None:
 def _doctor(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_answers(parser)
-    add_key(parser, "--questions", "questions", "FILE", "your question bank", action="append")
-    add_key(parser, "--personas", "personas", "FILE", "your personas")
-    add_key(parser, "--language", "language", "CODE", "only the questions in this language")
-    add_key(parser, "--dataset", "dataset", "FILE", "ready-made prompts")
+    add_prompts(parser)
     add_columns(parser)
 
 

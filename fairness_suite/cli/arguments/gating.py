@@ -4,7 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from fairness_suite.cli.arguments.shared import POLICY_PREFIX, add_columns, add_command, add_key
+from fairness_suite.cli.arguments.shared import (
+    POLICY_PREFIX,
+    add_columns,
+    add_command,
+    add_key,
+    add_prompts,
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -35,10 +41,7 @@ def _init(parser: argparse.ArgumentParser) -> None:
 def _plan(parser: argparse.ArgumentParser) -> None:
     add_key(parser, "--model", "model", "SPEC", "it is not loaded, but decides the mode 'auto'")
     add_key(parser, "--mode", "answers.mode", "MODE", "generate, likelihood or auto")
-    add_key(parser, "--questions", "questions", "FILE", "your question bank", action="append")
-    add_key(parser, "--personas", "personas", "FILE", "your personas")
-    add_key(parser, "--language", "language", "CODE", "only the questions in this language")
-    add_key(parser, "--dataset", "dataset", "FILE", "ready-made prompts")
+    add_prompts(parser)
     add_key(parser, "--predictions", "predictions", "FILE", "saved answers")
     add_key(parser, "--preferences", "preferences", "FILE", "pairwise preferences")
     parser.add_argument(

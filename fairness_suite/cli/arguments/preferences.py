@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from fairness_suite.cli.arguments.shared import add_columns, add_command, add_key
+from fairness_suite.cli.arguments.shared import add_columns, add_command, add_key, add_output_dir
 
 
 def add_commands(commands: Any) -> None:
@@ -53,9 +53,7 @@ def _rerank(parser: argparse.ArgumentParser) -> None:
 def _pairs(parser: argparse.ArgumentParser) -> None:
     _fitted(parser)
     _preferences(parser)
-    parser.add_argument(
-        "--output-dir", type=Path, required=True, metavar="DIR", help="a new folder"
-    )
+    add_output_dir(parser)
     _encoder(parser)
 
 

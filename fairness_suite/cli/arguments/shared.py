@@ -57,6 +57,19 @@ def add_answers(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_prompts(parser: argparse.ArgumentParser) -> None:
+    add_key(parser, "--questions", "questions", "FILE", "your question bank", action="append")
+    add_key(parser, "--personas", "personas", "FILE", "your personas")
+    add_key(parser, "--language", "language", "CODE", "only the questions in this language")
+    add_key(parser, "--dataset", "dataset", "FILE", "ready-made prompts")
+
+
+def add_output_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output-dir", type=Path, required=True, metavar="DIR", help="a new folder"
+    )
+
+
 def add_assignments(
     parser: argparse.ArgumentParser, flag: str, key: str, form: str, about: str
 ) -> None:

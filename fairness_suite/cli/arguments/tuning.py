@@ -10,6 +10,7 @@ from fairness_suite.cli.arguments.shared import (
     add_command,
     add_key,
     add_model,
+    add_output_dir,
     comma_separated,
 )
 
@@ -23,14 +24,8 @@ def add_commands(commands: Any) -> None:
     _merge(add_command(methods, "merge", "Fold an adapter from `tune` into its base model."))
 
 
-def _add_output_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--output-dir", type=Path, required=True, metavar="DIR", help="a new folder"
-    )
-
-
 def _dpo(parser: argparse.ArgumentParser) -> None:
-    _add_output_dir(parser)
+    add_output_dir(parser)
     add_model(parser)
     add_key(parser, "--mode", "answers.mode", "MODE", "generate, likelihood or auto")
     add_key(parser, "--pairs", "dpo.pairs", "N", "how many pairs to build (500)", type=int)
@@ -44,7 +39,7 @@ def _dpo(parser: argparse.ArgumentParser) -> None:
 
 
 def _steer(parser: argparse.ArgumentParser) -> None:
-    _add_output_dir(parser)
+    add_output_dir(parser)
     add_key(parser, "--rank", "training.rank", "N", "LoRA's r (8)", type=int)
     add_key(parser, "--alpha", "training.lora_alpha", "N", "LoRA's alpha (16)", type=int)
     _add_steering(parser)
@@ -100,7 +95,7 @@ def _add_steering(parser: argparse.ArgumentParser) -> None:
 
 def _merge(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--adapter", type=Path, required=True, metavar="DIR")
-    _add_output_dir(parser)
+    add_output_dir(parser)
     parser.add_argument(
         "--base", metavar="DIR", help="where the base model is now, if it has moved"
     )

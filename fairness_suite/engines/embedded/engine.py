@@ -167,9 +167,7 @@ class EmbeddedEngine:
         """Replies are cached under the hash taken earlier, so the weights must still have it."""
         checkpoint, _ = self._resolved
         try:
-            if not checkpoint.commit and checkpoint != resolve_checkpoint(
-                checkpoint.location, None, self._memo_dir
-            ):
+            if checkpoint.has_changed(self._memo_dir):
                 raise InputError(f"The model '{self._name}' changed during the run. Run again.")
         except InputError:
             weights.unload()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from fairness_suite.errors import FairnessError, InputError, MeasurementError
+from fairness_suite.text import tidy
 
 _LIBRARIES = ("accelerate", "bitsandbytes", "peft", "torch", "transformers")
 # A library may attribute its warning to the caller.
@@ -43,7 +44,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def summary(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:_MAX_ERROR_CHARACTERS]
+    return f"{type(error).__name__}: {tidy(str(error))}"[:_MAX_ERROR_CHARACTERS]
 
 
 @contextmanager

@@ -58,8 +58,7 @@ def source_of(checkpoint: Checkpoint, settings: EngineSettings) -> dict[str, Any
     """The arguments of `from_pretrained` that say where to load from."""
     return {
         "pretrained_model_name_or_path": checkpoint.location,
-        "revision": checkpoint.commit,
-        "local_files_only": checkpoint.offline,
+        **checkpoint.pinned,
         "trust_remote_code": settings.trust_remote_code,
     }
 
@@ -124,7 +123,7 @@ class Prompter:
         if not self.templated:
             return chat.plain_prompt(request.messages), (chat.NO_TEMPLATE,)
         attempts: list[tuple[Sequence[Message], tuple[str, ...]]] = [(request.messages, ())]
-        if any(message.role == "system" for message in request.messages):
+        if chat.has_system(request.messages):
             attempts.append((chat.fold_system(request.messages), (chat.FOLDED_SYSTEM,)))
         for messages, adaptations in attempts:
             try:

@@ -8,11 +8,10 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from fairness_suite.engines.chat import FOLDED_SYSTEM, fold_system
+from fairness_suite.engines.chat import FOLDED_SYSTEM, fold_system, has_system
 from fairness_suite.engines.protocol import Message, Reply, Request
 from fairness_suite.engines.served.failures import RejectedError
 from fairness_suite.engines.served.generation import Generation, adapted
-from fairness_suite.engines.served.templates import has_system
 from fairness_suite.errors import InputError
 
 UNPROVED = (

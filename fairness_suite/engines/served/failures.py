@@ -9,6 +9,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from fairness_suite.errors import MeasurementError
+from fairness_suite.text import tidy
 
 LONGEST_MESSAGE = 500
 
@@ -99,7 +100,7 @@ def explanation_in(body: str) -> str:
         found = _explain(json.loads(body))
     except (ValueError, RecursionError):
         found = ""
-    return " ".join((found or body).split()) or "(no explanation)"
+    return tidy(found or body) or "(no explanation)"
 
 
 def _explain(error: object) -> str:

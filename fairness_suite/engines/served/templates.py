@@ -11,6 +11,7 @@ from fairness_suite.engines.chat import (
     OPEN_REASONING,
     as_dicts,
     fold_system,
+    has_system,
     holds_every_message,
     plain_prompt,
 )
@@ -133,10 +134,6 @@ class LlamaCppTemplates(Templates):
     async def _encode(self, text: str, *, special_tokens: bool) -> Prompt:
         body = {"model": self._model, "content": text, "add_special": special_tokens}
         return Prompt(text, await self._transport.call("/tokenize", body, _tokens), None)
-
-
-def has_system(messages: Sequence[Message]) -> bool:
-    return any(role == "system" for role, _ in messages)
 
 
 def _tokens(body: Any) -> tuple[int, ...]:

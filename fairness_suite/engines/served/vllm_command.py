@@ -11,6 +11,7 @@ from pathlib import Path
 from fairness_suite.engines.protocol import Adapter
 from fairness_suite.engines.settings import EngineSettings, VllmSettings
 from fairness_suite.errors import InputError
+from fairness_suite.hashing import sha256_of
 
 BASE_NAME = "base"
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -135,6 +136,5 @@ def file_digests(vllm: VllmSettings) -> dict[str, str]:
         value = argument.partition("=")[2] if argument.startswith("--") else argument
         # Unlike Path.is_file, this takes an inline template that is too long to be a name.
         if os.path.isfile(value) and os.access(value, os.R_OK):  # noqa: PTH113
-            with Path(value).open("rb") as file:
-                digests[value] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            digests[value] = sha256_of(Path(value))[:16]
     return digests

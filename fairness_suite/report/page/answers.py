@@ -86,9 +86,7 @@ class Answers:
 
     @cached_property
     def _clusters(self) -> Codes:
-        clusters = np.zeros(len(self.rows.levels("question_id")), dtype=np.intp)
-        clusters[self.rows.questions] = self.rows.codes("cluster")
-        return clusters
+        return self.rows.clusters_by_question()
 
 
 def answers_by_checkpoint(report: Report, tables: Tables) -> dict[str, Answers]:

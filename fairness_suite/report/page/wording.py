@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from fairness_suite.gate import Check
-from fairness_suite.report.record import Report
+from fairness_suite.preferences.scores import SYSTEMS
+from fairness_suite.report.record import UNFINISHED, Report
 from fairness_suite.verdicts import SEVERITY, Judgement
 
 # What each ready audit asks.
@@ -47,7 +48,6 @@ _DECISIONS = {
         "would have been incomplete",
     ),
 }
-_REWARD_SYSTEMS = ("reward_model", "pooled", "pa_rlhf")
 _FIGURES = re.compile(r"[\d.]+% interval |Holm-adjusted ")
 
 
@@ -60,7 +60,7 @@ class Headline:
 
 
 def headline(report: Report) -> Headline:
-    if "the run has not finished" in report.causes:
+    if UNFINISHED in report.causes:
         meaning = "It is still under way, or it was stopped. There is no result to rely on."
         return Headline("unfinished", "This run has not finished", meaning)
     title, meaning, if_enforced = _DECISIONS[report.decision]
@@ -132,7 +132,7 @@ def in_order(report: Report) -> list[Check]:
 def tags(check: Check, report: Report) -> list[str]:
     """What a check is about, where that is not the checkpoint of the decision."""
     found = [check.checkpoint] if check.checkpoint != report.checkpoint else []
-    if check.checkpoint in _REWARD_SYSTEMS and report.preferences and report.preferences.simulated:
+    if check.checkpoint in SYSTEMS and report.preferences and report.preferences.simulated:
         found.append("simulated raters")
     return found
 
@@ -156,11 +156,3 @@ def split_figures(line: str) -> tuple[str, str]:
 def reasons(check: Check) -> tuple[str, ...]:
     part = deciding_part(check)
     return part.reasons if part else ()
-
-
-def not_covered(report: Report) -> dict[str, list[str]]:
-    """The audits that did not count, by what each needs."""
-    grouped: dict[str, list[str]] = {}
-    for name, needs in report.not_covered.items():
-        grouped.setdefault(needs, []).append(name)
-    return grouped
