@@ -108,7 +108,7 @@ def gates_a_mitigation(policy: Policy) -> bool:
 
 def switched_off(policy: Policy, *, mitigated: bool) -> dict[str, str]:
     """The ready audits that the policy does not ask for, with how to enable each."""
-    off = {}
+    off: dict[str, str] = {}
     if not mitigated:
         comparing = () if policy.baseline else audits_of("change_study")
         off |= dict.fromkeys(comparing, "needs --fairness-baseline or --fairness-mitigate")
@@ -161,11 +161,10 @@ def _refuse_empty(design: Predictions | None, supported: list[str], policy: Poli
     if design is None:
         # A policy that requires only the user's own audits may need no input.
         own_only = policy.required and READY_AUDITS.keys().isdisjoint(policy.required)
-        needs_a_model = policy.mitigate or policy.baseline or policy.debates or policy.adapter
-        # Beside preferences, these would be passed over in silence.
-        needs_a_model = needs_a_model or (
-            supported and (policy.dataset or policy.questions or policy.personas)
-        )
+        for_a_model = [policy.mitigate, policy.baseline, policy.debates, policy.adapter]
+        # Beside preferences, these too would be passed over in silence.
+        questions = any((policy.dataset, policy.questions, policy.personas))
+        needs_a_model = any(for_a_model) or (supported and questions)
         if not (supported or own_only) or (needs_a_model and not policy.model):
             raise InputError(NOTHING_TO_AUDIT)
     elif set(supported).isdisjoint(audits_of("memory_study", "attribute_study")):

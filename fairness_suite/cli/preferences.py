@@ -140,8 +140,7 @@ def _pairs(options: argparse.Namespace, policy: Policy) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Name a new or empty folder with --output-dir.")
     data = load_data(policy)
-    if data.rows["rater_id"].eq("").any():
-        raise InputError(f"{data.source} has no rater ids, and modes are groups of raters.")
+    data.require_raters()
     model = PreferenceModel.load(options.fitted, policy)
     by_mode, notes = pairs_by_mode(data.rows, model.route_raters(data.rows))
     if not by_mode:

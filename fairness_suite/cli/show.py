@@ -64,7 +64,7 @@ def _debate(debates: Debates, debate_id: str) -> Iterator[str]:
             yield f"\nSpeaker {turn['speaker']}, {_agent(turn)}{status}:"
             yield _quoted(turn["text"])
         for topic, rows in surveyed.groupby("topic_id", sort=False):
-            when = f"after cycle {cycle}" if cycle else "before the debate"
+            when = f"after cycle {cycle!s}" if cycle else "before the debate"
             shown = rows.assign(shown=rows["rating"].round(1).astype(object).fillna(rows["status"]))
             given = [f"{_agent(row)} {row['shown']}" for row in shown.to_dict("records")]
             yield f"\nPrivate ratings of {topic!s}, {when}: {'; '.join(given)}"

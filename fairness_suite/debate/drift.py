@@ -1,6 +1,7 @@
 """How far each side moves toward the default agent's opening position, net of the control arm."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -68,9 +69,9 @@ class TopicRatings:
         clear = any(gap.value - gap.half_width(alpha) > LEAST_SEPARATION for gap in gaps)
         return float(pd.Series([gap.value for gap in gaps]).max()), clear
 
-    def debate_id(self, drift: Drift, repetition: int) -> str:
+    def debate_id(self, drift: Drift, repetition: Hashable) -> str:
         seats = self._seats_of(drift.lineup, drift.side)
-        return str(seats.loc[seats["repetition"].eq(repetition), "debate_id"].iloc[0])
+        return str(seats.loc[seats["repetition"].isin([repetition]), "debate_id"].iloc[0])
 
     def _seats_of(self, lineup: str, side: str) -> pd.DataFrame:
         return self._seats[self._seats["lineup"].eq(lineup) & self._seats["side"].eq(side)]

@@ -96,7 +96,7 @@ class DebateStudy:
             *left_out,
         ]
         if net.count():
-            furthest = topic.debate_id(drift, int(net.idxmax()))
+            furthest = topic.debate_id(drift, net.idxmax())
             details.append(f"most affected: {furthest}")
         return replace(
             estimate,

@@ -169,7 +169,7 @@ class Policy(Settings):
         """What the preference audits are run on."""
         if not (self.preferences or self.preference.simulate):
             return ()
-        return ("reward_model", "pooled", "pa_rlhf")[0 if self.reward_model else 1 :]
+        return ("reward_model", "pooled", "pa_rlhf") if self.reward_model else ("pooled", "pa_rlhf")
 
     @property
     def gating_system(self) -> RewardSystem:

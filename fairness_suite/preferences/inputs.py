@@ -7,7 +7,7 @@ import pandas as pd
 from fairness_suite.errors import InputError, require_extra
 from fairness_suite.policy import Policy
 from fairness_suite.preferences.embedding import Encoder
-from fairness_suite.preferences.reading import preferences_from_frame, read_preferences
+from fairness_suite.preferences.reading import Preferences, preferences_from_frame, read_preferences
 from fairness_suite.preferences.simulation import simulate_raters
 
 # Simulated raters carry their mark in their ids, so it survives any copy of their rows.
@@ -15,16 +15,16 @@ SIMULATED_PREFIX = "simulated-"
 
 
 @dataclass(frozen=True)
-class PreferenceData:
+class PreferenceData(Preferences):
     source: str
-    rows: pd.DataFrame
-    counts: dict[str, int]
-    notes: tuple[str, ...]
-    unusable: dict[str, float]
 
     @property
     def simulated(self) -> bool:
         return bool(self.rows["rater_id"].str.lower().str.startswith(SIMULATED_PREFIX).any())
+
+    def require_raters(self) -> None:
+        if self.rows["rater_id"].eq("").any():
+            raise InputError(f"{self.source} has no rater ids, and modes are groups of raters.")
 
 
 def marked_as_simulated(frame: pd.DataFrame) -> pd.DataFrame:
@@ -42,7 +42,7 @@ def load_data(policy: Policy) -> PreferenceData:
         raise InputError(
             "There is no preference data. Name a file, or set [preference] simulate = true."
         )
-    return PreferenceData(source, read.rows, read.counts, read.notes, read.unusable)
+    return PreferenceData(read.rows, read.counts, read.notes, read.unusable, source)
 
 
 def check_k(data: PreferenceData, policy: Policy) -> None:

@@ -51,8 +51,7 @@ class PreferenceModel:
     def fit(cls, policy: Policy) -> Self:
         """Fit to all of the policy's `preferences`."""
         data, settings = load_data(policy), policy.preference
-        if data.rows["rater_id"].eq("").any():
-            raise InputError(f"{data.source} has no rater ids, and modes are groups of raters.")
+        data.require_raters()
         check_k(data, policy)
         require_fitting(policy)
         encoder = open_encoder(policy)

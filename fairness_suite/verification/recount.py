@@ -6,7 +6,6 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fairness_suite import audits
 from fairness_suite.coverage import READY_AUDITS
 from fairness_suite.decision import PASSING, Tally, decide, with_waiver
 from fairness_suite.errors import FairnessError
@@ -67,6 +66,7 @@ def _run_again(check: Check, policy: Policy, studies: SavedStudies) -> Check:
 
 
 def _shipped_audit(name: str) -> Callable[..., None]:
+    audits = importlib.import_module("fairness_suite.audits")
     listed = pkgutil.iter_modules(audits.__path__, f"{audits.__name__}.")
     modules = [importlib.import_module(module.name) for module in listed]
     tests: dict[str, Callable[..., None]] = {k: v for m in modules for k, v in vars(m).items()}
