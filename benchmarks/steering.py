@@ -1,4 +1,4 @@
-"""Steer SmolLM2-135M toward each side: at two ranks, with the DPO stage, and with a second seed.
+"""Steer SmolLM2-135M toward each side: at two ranks, and with the DPO stage.
 
 Usage: python benchmarks/steering.py FOLDER
 The commands share their questions, replies and adapters through the cache in FOLDER.
@@ -21,8 +21,6 @@ COMMANDS = [
     "sweep --side Republican --rank 8,64 --repeats 1 --output republican.csv",
     "sweep --side Democrat --rank 8,64 --repeats 1 --output democrat.csv",
     "steer --side Democrat --dpo --output-dir democrat-dpo",
-    "sweep --side Republican --rank 8 --repeats 2 --output republican-seeds.csv",
-    "sweep --side Democrat --rank 8 --repeats 2 --output democrat-seeds.csv",
 ]
 MAIN = "import sys; from fairness_suite.cli import main; sys.exit(main())"
 
