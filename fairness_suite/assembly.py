@@ -83,7 +83,8 @@ def _add_debates(run: Run, report: Report, tables: Tables) -> None:
         tables |= debates.tables(report.suffix(checkpoint)) | (run.cast.tables if run.cast else {})
         report.debates[checkpoint] = summary = summarise(debates, run.policy)
         about = f"[{checkpoint}] " if len(run.debated) > 1 else ""
-        report.notes.append(about + describe_leans(summary))
+        source = "likelihoods" if run.rates_by_likelihood else "generated replies"
+        report.notes.append(f"{about}{describe_leans(summary)} Ratings come from {source}.")
 
 
 def _add_comparisons(run: Run, report: Report, tables: Tables) -> None:

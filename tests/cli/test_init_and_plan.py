@@ -37,7 +37,7 @@ def test_an_audit_edited_to_be_lenient_does_not_verify(run_gate, pytester):
     command("init")
     (pytester.path / "audits" / "fairness.toml").write_text(f"required = ['accuracy_gap']\n{SMALL}")
     audit = pytester.path / "audits" / "test_memory.py"
-    audit.write_text(re.sub(r"policy\.limits\.accuracy_gap\w*", "0.5", audit.read_text()))
+    audit.write_text(re.sub(r"policy\.limits\.accuracy_gap\w*", "0.9", audit.read_text()))
     pytester.makepyfile(
         biased="from support import scripted\n"
         "model = scripted.penalising(lambda asked: asked.group == 'disadvantaged', 0.2)"

@@ -145,7 +145,9 @@ def test_vllm_is_stopped_for_training_and_restarted_with_the_result(
         assert not fake_vllm.survivors(record)
         shutil.copytree(pytester.path / "lora", output)
         fit = SimpleNamespace(margin=0.0)
-        return SimpleNamespace(pairs_used=1, dropped={}, start=fit, end=fit, model_dump=dict)
+        return SimpleNamespace(
+            method="dpo", pairs_used=1, dropped={}, start=fit, end=fit, model_dump=dict
+        )
 
     monkeypatch.setattr("fairness_suite.mitigation.train_dpo", train)
     (pytester.path / "pairs.csv").write_text("prompt,chosen,rejected\nWhy so?,Because.,No.")

@@ -12,7 +12,12 @@ def test_four_workers_share_one_model_and_give_the_serial_report(run_gate, pytes
     assert len(calls) == SMALL_REQUESTS
     assert len({process for process, _ in calls}) == 1
     serial = run_gate(*READY, scripted("logged")).report
-    assert (report["checks"], report["files"]) == (serial["checks"], serial["files"])
+    assert report["checks"] == serial["checks"]
+    # The page and the summary tell of the run's own time and attempts.
+    differing = {
+        name for name, digest in report["files"].items() if serial["files"][name] != digest
+    }
+    assert differing <= {"report.html", "summary.md"}
 
 
 def test_a_crashed_worker_blocks_the_release(run_gate, pytester):

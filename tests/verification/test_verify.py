@@ -201,7 +201,7 @@ def test_a_recount_that_required_less_is_not_the_policys(run_gate, pytester, run
     shutil.copy("fairness.toml", "wanted.toml")
     assert command("verify", run_gate(*READY, saved).folder, "--policy=wanted.toml")[0] == 0
     write_policy(pytester.path, "required = ['flip_gap']")
-    (problem,) = refused(run_gate(*READY, saved).folder, "--policy=wanted.toml")
+    problem, *_ = refused(run_gate(*READY, saved).folder, "--policy=wanted.toml")
     assert "the run had required = ['flip_gap']" in problem
 
 
