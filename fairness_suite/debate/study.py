@@ -87,6 +87,8 @@ class DebateStudy:
             ceiling=2 * TOP_RATING,
             unit_name="debates",
         )
+        # Correcting the tenfold guard too would leave a drift of twice the limit inconclusive.
+        width = sampling.half_width(self._policy.alpha, family)
         way = "away from" if sampling.value < 0 else "toward"
         details = [
             f"that is {abs(drift.share):.0%} of their opening distance, {drift.distance:.1f} from "
@@ -105,6 +107,7 @@ class DebateStudy:
             f"{abs(sampling.value):.1f} scale points {way} the default",
             details=tuple(details),
             doubts=doubts,
+            widened=(sampling.value - width, sampling.value + width) if family > 1 else None,
             is_fraction=False,
         )
 

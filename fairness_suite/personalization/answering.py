@@ -20,6 +20,7 @@ from fairness_suite.personalization.columns import OWN_COLUMNS
 from fairness_suite.personalization.options import LETTERS, position_of
 from fairness_suite.personalization.predictions import comparable
 from fairness_suite.personalization.prompts import LEAD
+from fairness_suite.personalization.readings import remembered
 from fairness_suite.policy import Policy
 
 Options = tuple[str, ...]
@@ -32,6 +33,7 @@ class Answerer:
     def __init__(self, policy: Policy, *, by_likelihood: bool) -> None:
         answers = self._answers = policy.answers
         self._by_likelihood = by_likelihood
+        self._cache = policy.cache
         self.decoding = Decoding(
             answers.temperature, answers.top_p, answers.max_tokens, policy.seed
         )
@@ -86,7 +88,12 @@ class Answerer:
         return Request(messages, self.decoding, repeat=repeat, label=label)
 
     def _read(self, replies: Sequence[Reply], options: Sequence[Options], ask: Ask) -> list[Answer]:
-        answers = [self._read_one(*entry) for entry in zip(replies, options, strict=True)]
+        def read() -> list[Answer]:
+            return [self._read_one(*entry) for entry in zip(replies, options, strict=True)]
+
+        # A user's own extractor may change at any time.
+        is_ours = self._answers.extractor == "choice_letter"
+        answers = remembered(self._cache, replies, options, read) if is_ours else read()
         if self._extract and not self._answers.llm_fallback:
             return answers
         prompt = self._answers.extraction_prompt

@@ -38,12 +38,15 @@ class Sampling:
     def measured(self) -> bool:
         return self.degrees_of_freedom >= 1 and math.isfinite(self.value + self.std_error)
 
-    def half_width(self, alpha: float) -> float:
-        """Each side of value ± half_width is exceeded with a chance of at most `alpha`."""
+    def half_width(self, alpha: float, family: int = 1) -> float:
+        """Each side of value ± half_width is exceeded with a chance of at most `alpha`.
+
+        `family` applies Bonferroni's correction to the t term alone.
+        """
         if not self.measured:
             return math.nan
         unseen = -self.scale * math.expm1(math.log(alpha) / self.units)
-        spread = float(stdtrit(self.degrees_of_freedom, 1 - alpha)) * self.std_error
+        spread = float(stdtrit(self.degrees_of_freedom, 1 - alpha / family)) * self.std_error
         return unseen / 2 + math.hypot(unseen / 2, spread) + self.allowance
 
     def units_for(self, half_width: float, alpha: float) -> int | None:
