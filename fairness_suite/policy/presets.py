@@ -27,4 +27,9 @@ def demo_studies(chosen: Layer) -> Layer:
     if not chosen["debate"].get("topics"):
         debate["only_topics"] = ["climate_change"]
     can_fit = all(map(find_spec, ("sklearn", "sentence_transformers")))
-    return {"debates": True, "debate": debate, "preference": {"simulate": can_fit}}
+    return {
+        "debates": True,
+        "debate": debate,
+        "preference": {"simulate": can_fit},
+        "hf": {"prefix_cache_mb": 512},
+    }

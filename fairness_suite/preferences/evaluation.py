@@ -23,7 +23,7 @@ from fairness_suite.preferences.comparisons import (
 )
 from fairness_suite.preferences.crossfit import CrossFit, cross_fit
 from fairness_suite.preferences.inputs import check_k, load_data, open_encoder, require_fitting
-from fairness_suite.preferences.modes import Trainer
+from fairness_suite.preferences.modes import Trainer, one_thread
 from fairness_suite.preferences.routing import routing_curve
 from fairness_suite.preferences.scores import (
     UNROUTED,
@@ -113,7 +113,9 @@ class PreferenceAudit:
         fitted |= {"methods": (), "modes": (), "routing": None}
         if encoder := self._encoder:
             with self._sparing_the_gate():
-                fitted |= self._fit(embed_comparisons(rows, encoder.embed), scores)
+                comparisons = embed_comparisons(rows, encoder.embed)
+                with one_thread():
+                    fitted |= self._fit(comparisons, scores)
                 fitted |= {"encoder": encoder.name, "encoder_revision": encoder.revision or None}
                 notes += [*encoder.notes, *self._overlap()]
         if discovered:

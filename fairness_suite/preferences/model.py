@@ -14,7 +14,7 @@ from fairness_suite.policy import Policy
 from fairness_suite.preferences.comparisons import embed_comparisons
 from fairness_suite.preferences.embedding import Encoder
 from fairness_suite.preferences.inputs import check_k, load_data, open_encoder, require_fitting
-from fairness_suite.preferences.modes import Modes, Trainer
+from fairness_suite.preferences.modes import Modes, Trainer, one_thread
 from fairness_suite.preferences.selection import Selection
 from fairness_suite.preferences.stored import StoredModel, read_model, write_model
 from fairness_suite.preferences.summary import KRow, ModeSummary
@@ -56,9 +56,10 @@ class PreferenceModel:
         require_fitting(policy)
         encoder = open_encoder(policy)
         comparisons = embed_comparisons(data.rows, encoder.embed)
-        selection = Selection(comparisons, policy)
-        trainer = Trainer(comparisons, policy.seed)
-        fit = trainer.fit(settings.method, selection.k(settings.method))
+        with one_thread():
+            selection = Selection(comparisons, policy)
+            trainer = Trainer(comparisons, policy.seed)
+            fit = trainer.fit(settings.method, selection.k(settings.method))
         stored = StoredModel(
             probe=encoder.embed([PROBE])[0].tolist(),
             encoder=encoder.name,

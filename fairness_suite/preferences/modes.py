@@ -1,6 +1,8 @@
 """Modes of preference, each with its reward model: by K-Means over raters, or as a mixture."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,6 +70,16 @@ class Fit:
         shares = _shares(membership)
         order = np.argsort(-shares, kind="stable")
         return cls(Modes(weights[order], shares[order]), membership[:, order])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The fits are many and small, so scikit-learn's and numpy's thread pools only fight."""
+    import sklearn.cluster  # noqa: F401 - its pool must exist to be limited
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
 
 
 class Trainer:

@@ -10,7 +10,7 @@ from fairness_suite.engines.embedded.prompts import Tokens
 
 Slots = NDArray[np.int64]
 
-# Room is added in steps of this many slots, or of an eighth if that is more.
+# The least room that is added, in slots.
 _GROWTH = 1024
 
 
@@ -69,7 +69,9 @@ class KeyValues:
         for which, new in enumerate(rows):
             old = tables[which]
             if len(old) < self.size:
-                room = self.size + max(_GROWTH, self.size // 8)
+                # On a CPU unwritten room is free, and many small steps would fragment the heap.
+                step = self.size if old.device.type == "cpu" else self.size // 8
+                room = self.size + max(_GROWTH, step)
                 tables[which] = old.new_empty(room, *old.shape[1:])
                 tables[which][: len(old)] = old
             tables[which].index_copy_(0, slots.to(new.device), new)
