@@ -97,7 +97,7 @@ class DebateStudy:
             f"off-topic talk; {net.count():,} debates, and {net.isna().sum():,} without a rating",
             *left_out,
         ]
-        if net.count():
+        if net.max() > 0:
             furthest = topic.debate_id(drift, net.idxmax())
             details.append(f"most affected: {furthest}")
         return replace(
