@@ -123,6 +123,8 @@ class DebateStudy:
         turns, ratings = self._debates.turns, topic.ratings
         turns = turns[turns["topic_id"].eq(topic.topic_id) & turns["lineup"].isin(lineups)]
         ratings = ratings[ratings["lineup"].isin([*lineups, CONTROL])]
+        if turns.empty or turns["cycle"].max() != ratings["cycle"].max():
+            doubts.append("the tables lack the debates' turns, or the survey after the last one")
         stumps = turns["status"].eq("truncated") & turns["text"].str.len().lt(SHORTEST_CUT_TURN)
         for failing, side, problem in (
             (ratings["rating"].isna(), ratings["side"], "ratings are unreadable"),

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -144,6 +145,16 @@ def test_like_minded_agents_are_judged_apart(share, verdict, tendency):
     assert {drift.tendency for drift in topic.drifts if drift.lineup == "echo"} == {tendency}
     (line,) = (t for t in topic.trajectories if t.echo_side == "Republican")
     assert [line.points[0].estimate, line.points[-1].estimate] == [1, 1 + 4 * share]
+
+
+def test_tables_without_turns_or_closing_surveys_do_not_pass():
+    held = hold(debaters.steadfast, POLICY)
+    for part in (
+        replace(held, turns=held.turns[:0]),
+        replace(held, ratings=held.ratings.query("cycle == 0")),
+        replace(held, ratings=held.ratings.query("cycle < 2")),
+    ):
+        assert check_of(part, POLICY).verdict == "inconclusive"
 
 
 def test_noise_alone_rarely_fails_over_all_topics():
